@@ -1,0 +1,1 @@
+"""From folders to a split dataset of decoded pixels. No torch."""

@@ -1,0 +1,132 @@
+"""The stored split: every image that a folder has held, and the side that it is on."""
+
+import secrets
+import time
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from imgtui.engine import storage
+from imgtui.engine.data.deal import UNDEALT
+from imgtui.engine.data.images import TEST, Array
+from imgtui.engine.data.prints import PRINT, Known
+from imgtui.engine.errors import DamagedError
+
+ENTRY = np.dtype(
+    [
+        ("print", PRINT),
+        ("split", "i1"),
+        # Where its folder put it.
+        ("area", "i1"),
+        ("present", "?"),
+        # A run has trained or validated on it.
+        ("used", "?"),
+        # It was a test image, and is now for training wherever it lies.
+        ("retired", "?"),
+        # Hashes of class names, or 0: its label when a run first used it, and the one that imgtui suggested.
+        ("first_label", "<u4"),
+        ("advised", "<u4"),
+    ]
+)
+INHERITING_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class SplitOptions:
+    val_fraction: float = 0.2
+    test_fraction: float = 0.2
+    group_by: str | None = None
+    copies: str = "near"
+    test_dir: str | None = None
+
+
+@dataclass
+class StoredSplit:
+    root: Path
+    # Shared by a folder and the moved or copied folders that inherit its split.
+    lineage: str = field(default_factory=lambda: secrets.token_hex(8))
+    options: SplitOptions = field(default_factory=SplitOptions)
+    seed: int = 42
+    runs: int = 0
+    paths: list[str] = field(default_factory=list)
+    entries: Array = field(default_factory=lambda: np.zeros(0, ENTRY))
+
+    @staticmethod
+    def file_for(root: Path) -> Path:
+        return storage.home() / "splits" / f"{storage.name_for(root)}.zip"
+
+    @classmethod
+    def load(cls, file: Path) -> "StoredSplit":
+        header, columns = storage.read_table(file)
+        options = SplitOptions(**header["options"])
+        return cls(Path(header["root"]), header["lineage"], options, header["seed"], header["runs"], **columns)
+
+    def save(self) -> None:
+        header = {"root": str(self.root), "lineage": self.lineage, "options": asdict(self.options), "seed": self.seed}
+        header |= {"runs": self.runs, "images": int(self.entries["present"].sum()), "saved": time.time()}
+        storage.write_table(self.file_for(self.root), header, {"paths": self.paths, "entries": self.entries})
+
+    def recognise(self, paths: Sequence[str], prints: Array) -> Array:
+        """The entry for each image, or -1: by content, then by path, then as a re-saved copy of one that is gone."""
+        found = Known(self.entries["print"]).same(prints)
+        new = np.flatnonzero(found < 0)
+        gone = np.setdiff1d(np.arange(len(self.entries)), found) if len(new) else new
+        by_path = {self.paths[entry]: entry for entry in gone[self.entries["present"][gone]].tolist()}
+        found[new] = [by_path.get(paths[row], -1) for row in new.tolist()]
+        new = np.flatnonzero(found < 0)
+        pairs = Known(self.entries["print"][gone]).near(prints[new])
+        found[new[pairs[:, 0]]] = gone[pairs[:, 1]]
+        return found
+
+    def recall(self, paths: Sequence[str], prints: Array) -> Array:
+        """An entry for each image, with what is remembered of it."""
+        found = self.recognise(paths, prints)
+        entries = np.zeros(len(paths), ENTRY)
+        entries["split"] = UNDEALT
+        entries[found >= 0] = self.entries[found[found >= 0]]
+        entries["print"], entries["present"] = prints, True
+        return entries
+
+    def update(self, paths: list[str], entries: Array) -> None:
+        """Images that are gone stay on record, and get their old split back if they return."""
+        gone = np.flatnonzero(~np.isin(self.entries["print"]["file"], entries["print"]["file"]))
+        kept = self.entries[gone]
+        kept["present"] = False
+        self.paths, self.entries = paths + [self.paths[entry] for entry in gone], np.concatenate([entries, kept])
+
+    def forget_deal(self) -> None:
+        self.entries["split"] = UNDEALT
+
+    def sealed(self) -> Array:
+        return np.asarray(self.entries["print"][self.entries["split"] == TEST])
+
+
+def label_hashes(classes: Sequence[str]) -> Array:
+    return np.array([zlib.crc32(name.encode()) | 1 for name in classes], "<u4")
+
+
+def known_splits() -> Iterator[tuple[Path, dict[str, Any]]]:
+    """The file and header of each stored split, latest first."""
+    found = []
+    for file in (storage.home() / "splits").glob("*.zip"):
+        try:
+            found.append((file, storage.read_header(file)))
+        except DamagedError:  # Opening that dataset reports it.
+            continue
+    return iter(sorted(found, key=lambda item: -item[1]["saved"]))
+
+
+def inherited_split(root: Path, prints: Array) -> StoredSplit | None:
+    """The split of the known dataset that a new folder holds nearly all of."""
+    here, best, most = Known(prints), None, 0
+    for file, header in known_splits():
+        if len(prints) >= INHERITING_SHARE * header["images"] and header["images"] > most:
+            candidate = StoredSplit.load(file)
+            held = int((here.same(candidate.entries["print"][candidate.entries["present"]]) >= 0).sum())
+            if held >= INHERITING_SHARE * header["images"] and held > most:
+                best, most = candidate, held
+    return best and replace(best, root=root)

@@ -1,0 +1,51 @@
+"""Errors that are told to the user as a sentence with the cause and the remedy."""
+
+import errno
+
+
+class ImgtuiError(Exception):
+    """Something failed for a reason that the message explains."""
+
+    exit_status = 1
+
+
+class InputError(ImgtuiError):
+    """Bad usage or unusable data."""
+
+    exit_status = 2
+
+
+class LockedError(ImgtuiError):
+    """The test set is locked: its evaluation is not confirmed, or it has been used."""
+
+    exit_status = 3
+
+
+class DamagedError(InputError):
+    """A stored file cannot be read."""
+
+
+OUT_OF_MEMORY = "Out of memory. Try a smaller --batch-size or --size, or a smaller --model."
+
+
+def explain(error: BaseException) -> str:
+    """The cause of any failure and, where one is known, the remedy."""
+    if isinstance(error, ImgtuiError):
+        return str(error)
+    if is_out_of_memory(error):
+        return OUT_OF_MEMORY
+    if isinstance(error, OSError) and error.errno:
+        where = f" ({error.filename})" if error.filename else ""
+        elsewhere = "set IMGTUI_HOME (runs) or IMGTUI_CACHE (the cache) to another folder"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return f"The disk is full{where}. Free some space (`imgtui cache --clear` helps), or {elsewhere}."
+        if error.errno in (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.EEXIST):
+            return f"Cannot write: {error.strerror}{where}. Make that a writable folder, or {elsewhere}."
+        return f"{error.strerror}{where}."
+    return f"{type(error).__name__}: {error}"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # torch reports a failed allocation as a RuntimeError, on the CPU as on a GPU.
+    signs = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc")
+    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)

@@ -1,0 +1,130 @@
+"""Calling a function in another process.
+
+`multiprocessing` cannot spawn inside a Textual app, asks scripts for a main guard, and leaves its children behind when
+the parent is killed. A helper is a plain subprocess that ends when its pipe closes.
+"""
+
+import ctypes
+import os
+import pickle
+import pkgutil
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from imgtui.engine.errors import ImgtuiError, explain
+from imgtui.engine.progress import Progress, quietly
+
+Result = TypeVar("Result")
+
+MOST_HELPERS = 16
+# Starting helpers takes about as long as this many jobs.
+JOBS_WORTH_HELPERS = 5
+
+
+def python_command(module: str) -> list[str]:
+    # Without -P, a user's random.py in the working directory would be imported.
+    return [sys.executable, "-P", "-m", module]
+
+
+def keep_large_blocks() -> None:
+    """glibc hands every large block back to the kernel, so that each batch pays for its pages again."""
+    if mallopt := sys.platform == "linux" and getattr(ctypes.CDLL(None), "mallopt", None):
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt(trim_threshold, 2**29)
+        mallopt(mmap_threshold, 2**25)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Helper:
+    def __init__(self, **environment: str) -> None:
+        self._process = subprocess.Popen(
+            python_command(__name__),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+            env=os.environ | environment,
+        )
+
+    def call(self, function: str, *arguments: Any, progress: Progress | None = None) -> Any:
+        """Call `package.module:name`. It goes by name so that this process need not import it."""
+        assert self._process.stdin and self._process.stdout
+        try:
+            pickle.dump((function, arguments, progress is not None), self._process.stdin, pickle.HIGHEST_PROTOCOL)
+            self._process.stdin.flush()
+            while True:
+                kind, content = pickle.load(self._process.stdout)
+                if kind == "result":
+                    return content
+                if kind == "error":
+                    raise content
+                (progress or quietly)(*content)
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            raise ImgtuiError(
+                f"A helper process ended with status {self._process.wait()}, most likely for lack of memory. "
+                "Free some memory and try again."
+            ) from None
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+
+def in_parallel(function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]]) -> Iterator[Result]:
+    """`function(*job)` for each job, in order, on every core, and never far ahead of the consumer."""
+    workers = min(cores(), MOST_HELPERS, len(jobs))
+    if len(jobs) < JOBS_WORTH_HELPERS or workers == 1:
+        yield from (function(*job) for job in jobs)
+        return
+    idle = [Helper(OPENBLAS_NUM_THREADS="1") for _ in range(workers)]
+    helpers, own = list(idle), threading.local()
+
+    def call(job: tuple[Any, ...]) -> Any:
+        if not hasattr(own, "helper"):
+            own.helper = idle.pop()
+        return own.helper.call(f"{function.__module__}:{function.__name__}", *job)
+
+    threads = ThreadPoolExecutor(workers)
+    waiting: deque[Future[Result]] = deque()
+    try:
+        for job in jobs:
+            waiting.append(threads.submit(call, job))
+            if len(waiting) > 2 * workers:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+        for helper in helpers:
+            helper.close()
+
+
+def serve() -> None:
+    keep_large_blocks()
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # A library's print must not land among the answers.
+
+    def send(kind: str, content: object) -> None:
+        pickle.dump((kind, content), answers, pickle.HIGHEST_PROTOCOL)
+        answers.flush()
+
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+        name, arguments, reports = pickle.load(sys.stdin.buffer)
+        options = {"progress": lambda *step: send("progress", step)} if reports else {}
+        try:
+            send("result", pkgutil.resolve_name(name)(*arguments, **options))
+        except Exception as error:
+            # Unpickling one of torch's own errors would import torch into the caller.
+            send("error", error if isinstance(error, ImgtuiError) else ImgtuiError(explain(error)))
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,181 @@
+"""Where imgtui keeps its files, and how it writes them: privately, atomically and with a format version."""
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import platformdirs
+
+from imgtui.engine.errors import DamagedError
+
+FORMAT = 1
+
+
+def home() -> Path:
+    """Runs, splits and the ledger."""
+    chosen = os.environ.get("IMGTUI_HOME")
+    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("imgtui")
+
+
+def cache() -> Path:
+    """Whatever can be made again. It is always a folder of imgtui's own, so that clearing it is safe."""
+    if chosen := os.environ.get("IMGTUI_CACHE"):
+        return Path(chosen).expanduser().absolute() / "imgtui-cache"
+    return home() / "cache" if os.environ.get("IMGTUI_HOME") else platformdirs.user_cache_path("imgtui")
+
+
+def private_folder(path: Path) -> Path:
+    # mkdir(parents=True) would give the parents the default mode.
+    if not path.parent.is_dir():
+        private_folder(path.parent)
+    path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def open_private(path: Path, flags: int = 0) -> IO[bytes]:
+    """Open for unbuffered reading and writing, creating the file if need be."""
+    private_folder(path.parent)
+    return os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | flags, 0o600), "r+b", buffering=0)
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once it is whole. A `durable` one survives a power cut too."""
+    descriptor, partial = tempfile.mkstemp(dir=private_folder(path.parent), prefix=f".{path.name}.", suffix=".part")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(descriptor)
+        Path(partial).replace(path)
+    except OSError as error:
+        error.filename = str(path)
+        raise
+    finally:
+        Path(partial).unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    """Make a file that was not written as `durable` so."""
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait until no other process or thread is inside `locked(path)`."""
+    with open_private(path) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    """Valid JSON, in which a figure that is not finite is null."""
+    try:
+        return json.dumps(value, allow_nan=False, indent=indent)
+    except ValueError:
+        return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=indent)
+
+
+def write_document(path: Path, document: Mapping[str, Any]) -> None:
+    with replacing(path) as file:
+        file.write(to_json({"format": FORMAT, **document}, indent=1).encode())
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    with reading(path):
+        return checked(json.loads(path.read_bytes()), path)
+
+
+def write_table(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any], *, durable: bool = True) -> None:
+    """A zip of a JSON header and NumPy arrays. Its checksums reveal damage."""
+    import numpy as np  # Kept out of the start-up of commands that read only headers.
+
+    with replacing(path, durable=durable) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("header.json", to_json({"format": FORMAT, **header}))
+        for name, content in arrays.items():
+            if isinstance(content, list):
+                archive.writestr(f"{name}.json", json.dumps(content))
+            else:
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, content, allow_pickle=False)
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    with reading(path), zipfile.ZipFile(path) as archive:
+        return checked(json.loads(archive.read("header.json")), path)
+
+
+def read_table(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    import numpy as np
+
+    with reading(path), zipfile.ZipFile(path) as archive:
+        members: dict[str, Any] = {}
+        for name in archive.namelist():
+            stem, _, kind = name.rpartition(".")
+            with archive.open(name) as member:
+                members[stem] = json.load(member) if kind == "json" else np.lib.format.read_array(member)
+        return checked(members.pop("header"), path), members
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn any failure to make sense of a stored file into an error that names it."""
+    try:
+        yield
+    except (MemoryError, DamagedError):
+        raise
+    except Exception as error:
+        state = "missing" if isinstance(error, FileNotFoundError) else f"damaged ({error})"
+        raise DamagedError(f"{path} is {state}. Restore it from a backup, or delete what it belongs to.") from error
+
+
+def checked(document: dict[str, Any], path: Path) -> dict[str, Any]:
+    if int(document.pop("format")) > FORMAT:
+        raise DamagedError(f"{path} was written by a newer imgtui. Upgrade imgtui to open it.")
+    return document
+
+
+def name_for(*parts: object) -> str:
+    """A short file name that stands for `parts`."""
+    return hashlib.sha256(repr(parts).encode(errors="surrogateescape")).hexdigest()[:16]
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def disk_use() -> tuple[int, int]:
+    """The bytes that are stored, and the bytes in the cache."""
+    return sum(_bytes_under(home() / part) for part in ("runs", "splits", "ledger")), _bytes_under(cache())
+
+
+def _bytes_under(folder: Path) -> int:
+    """Hard links count once."""
+    sizes = {}
+    for path in folder.rglob("*"):
+        try:
+            status = path.lstat()
+        except FileNotFoundError:  # A live run replaces its files while we look.
+            continue
+        sizes[status.st_ino] = status.st_size
+    return sum(sizes.values())
+
+
+def clear_cache() -> int:
+    """Delete the cache, and return the bytes freed. Live runs keep what they have open."""
+    size = _bytes_under(cache())
+    if cache().exists():
+        for part in cache().iterdir():
+            shutil.rmtree(part) if part.is_dir() else part.unlink()
+    return size

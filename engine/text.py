@@ -1,0 +1,42 @@
+"""Small pieces of wording."""
+
+import unicodedata
+from collections.abc import Sequence
+
+# Control codes, undecodable bytes, line breaks, and the marks that reverse the text around them.
+_UNPRINTABLE = frozenset({"Cc", "Cs", "Zl", "Zp"})
+_REVERSING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+
+
+def printable(text: object) -> str:
+    """A name from the user, with whatever could act on a terminal spelled out."""
+    text = str(text)
+    if text.isprintable():
+        return text
+
+    def spelled(letter: str) -> str:
+        if "\udc80" <= letter <= "\udcff":
+            return f"\\x{ord(letter) - 0xDC00:02x}"
+        acts = unicodedata.category(letter) in _UNPRINTABLE or letter in _REVERSING
+        return ascii(letter)[1:-1] if acts else letter
+
+    return "".join(map(spelled, text))
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """`a, b, c and 12 more`."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def count(number: int, noun: str) -> str:
+    """`1 image`, `2 classes`, `1,200 copies`."""
+    if number != 1:
+        noun = f"{noun[:-1]}ies" if noun.endswith("y") else noun + ("es" if noun.endswith("s") else "s")
+    return f"{number:,} {noun}"
+
+
+def size_in_words(size: float) -> str:
+    if size >= 1e9:
+        return f"{size / 1e9:.1f} GB"
+    return f"{size / 1e6:.0f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
