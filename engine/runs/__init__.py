@@ -1,0 +1,1 @@
+"""Settings, stored runs, their event logs and their workers. No torch."""

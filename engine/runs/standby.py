@@ -1,0 +1,60 @@
+"""A worker that is started before its run exists, so that it imports torch while the dataset is being read."""
+
+import json
+import subprocess
+import threading
+from pathlib import Path
+
+from imgtui.engine.errors import ImgtuiError, InputError
+from imgtui.engine.helper import python_command
+
+TAKEN, REFUSED = "imgtui: taken", "imgtui: refused: "
+
+
+class Standby:
+    def __init__(self) -> None:
+        self._process = subprocess.Popen(
+            python_command("imgtui.engine.worker"),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            text=True,
+            errors="replace",
+        )
+        self._taken = False
+        threading.Thread(target=self._process.wait, daemon=True).start()
+
+    @property
+    def waiting(self) -> bool:
+        return not self._taken and self._process.returncode is None
+
+    def take(self, folder: Path) -> None:
+        """Hand over a run, and wait until the worker holds it."""
+        self._taken = True
+        try:
+            self._hand_over(folder)
+        except KeyboardInterrupt:
+            self._process.terminate()
+            self._process.wait()
+            raise
+
+    def _hand_over(self, folder: Path) -> None:
+        assert self._process.stdin and self._process.stdout
+        try:
+            with self._process.stdin as job:
+                job.write(json.dumps(str(folder)))
+        except BrokenPipeError:
+            pass
+        last = ""
+        with self._process.stdout as answers:
+            for last in map(str.strip, answers):
+                if last == TAKEN:
+                    return
+                if last.startswith(REFUSED):
+                    raise InputError(json.loads(last.removeprefix(REFUSED)))
+        raise ImgtuiError(f"The worker could not start: {last or 'it was killed'}. Check that `import torch` works.")
+
+    def dismiss(self) -> None:
+        if self.waiting:
+            self._process.kill()

@@ -1,0 +1,168 @@
+"""Figures in plain words, the same in the dashboard, in print, on the page and on a model card."""
+
+import time
+from typing import Any
+
+from imgtui.engine.runs.report import Report
+from imgtui.engine.scoring.ledger import Look
+from imgtui.engine.scoring.result import Result
+from imgtui.engine.scoring.score import ClassScore, Comparison, Headline, Score
+from imgtui.engine.text import count, some
+
+LOPSIDED_BELOW = 5
+
+
+def percent(share: float) -> str:
+    # Two ways to one share can differ in the last bit, and must not round apart.
+    return f"{100 * share + 1e-9:.1f} %"
+
+
+def points(share: float) -> str:
+    """What one image is worth: `0.25 points`."""
+    return f"{100 * share:.0f} points" if share >= 0.1 else f"{100 * share:.2g} points"
+
+
+def span(interval: tuple[float, float]) -> str:
+    return f"{100 * interval[0]:.1f}–{100 * interval[1]:.1f}"
+
+
+def accuracy(score: Headline) -> str:
+    """`93.5 % ± 2.4`, or both sides where the interval is lopsided."""
+    low, high = score.interval
+    if min(score.right, score.n - score.right) < LOPSIDED_BELOW:
+        return f"{percent(score.accuracy)} +{100 * (high - score.accuracy):.1f} −{100 * (score.accuracy - low):.1f}"
+    return f"{percent(score.accuracy)} ± {50 * (high - low):.1f}"
+
+
+def figure(score: Score, kind: str) -> str:
+    groups = f" in {count(score.groups, 'group')}" if score.groups < score.n else ""
+    return (
+        f"{accuracy(score.headline)} on {count(score.n, f'{kind} image')}{groups} "
+        f"({span(score.interval)}; one image = {points(1 / score.n)})"
+    )
+
+
+def test_figure(look: Look) -> str:
+    if look.number == 1:
+        return figure(look.result.score, "new")
+    return f"{figure(look.result.score, 'test')}, look {look.number} at this test set"
+
+
+def when(moment: float) -> str:
+    return time.strftime("%d %b %H:%M", time.localtime(moment)).lstrip("0")
+
+
+def balanced(score: Score) -> str:
+    return f"Balanced accuracy {percent(score.balanced_accuracy)} ({span(score.balanced_interval)})."
+
+
+def recall(score: ClassScore) -> str:
+    if score.recall is None or not score.recall_interval:
+        return "no images"
+    return f"{score.recall:.2f} ({score.recall_interval[0]:.2f}–{score.recall_interval[1]:.2f})"
+
+
+def precision(score: ClassScore) -> str:
+    return "–" if score.precision is None else f"{score.precision:.2f}"
+
+
+def mistakes(score: Score) -> str:
+    if not (wrong := score.n - score.right):
+        return "No mistakes."
+    names = score.classes
+    commonest = [
+        f"{names[truth]} called {names[called]} ({number:,})" for truth, called, number in score.confusions[:2]
+    ]
+    involved = [0] * len(names)
+    for truth, called, number in score.confusions:
+        involved[truth] += number
+        involved[called] += number
+    lead = f"{count(wrong, 'mistake')}."
+    if len(names) > 2 and wrong > 2 and 2 * (most := max(involved)) > wrong:
+        share = "All" if most == wrong else f"{most:,} of the"
+        lead = f"{share} {wrong:,} mistakes involve {names[involved.index(most)]}."
+    return f"{lead} Commonest: {', '.join(commonest)}."
+
+
+def cautions(score: Score) -> list[str]:
+    sentences = []
+    if not score.beats_chance:
+        sentences.append(
+            "This is no better than chance, as far as these images can show. If the classes differ in small details, "
+            "try a larger --size; else more images, or another --model."
+        )
+    if few := [each.name for each in score.per_class if each.too_few]:
+        sentences.append(f"Too few images to judge: {some(few)}.")
+    return sentences
+
+
+def confidence(result: Result) -> list[str]:
+    if result.unsure is None:
+        return []
+    trade = "It is unsure of every image."
+    if answered := result.answered:
+        trade = (
+            f"Leaving out the unsure, it answers {100 * answered.n / result.score.n:.0f} % of the images, and is right "
+            f"on {accuracy(answered.headline)} of those {answered.n:,}."
+        )
+    return [trade, f"Its confidence is off by {100 * result.calibration_error:.1f} points on average."]
+
+
+def flattery(report: Report) -> list[str]:
+    """Why validation is a figure to decide by, and not to quote."""
+    record, runs = report.run.record, report.runs_compared
+    compared = f", and {runs:,} runs have been compared on it" if runs > 1 else " (1 run so far)"
+    sentences = [f"Validation flatters: the best epoch was chosen on it{compared}. Decide by it; do not quote it."]
+    if record.relabelled:
+        sentences.append(
+            f"{count(record.relabelled, 'validation label')} changed since a run first used them, "
+            f"{record.relabelled_as_advised:,} as imgtui suggested, which flatters validation further."
+        )
+    if report.repeats:
+        sentences.append(repeats(report.repeats))
+    return sentences
+
+
+def repeats(spread: dict[str, Any]) -> str:
+    low, high = min(spread["accuracies"]), max(spread["accuracies"])
+    return (
+        f"Over {len(spread['runs'])} seeds, validation accuracy is {percent(spread['mean'])} on average, with a "
+        f"standard deviation of {100 * spread['std']:.1f} points (from {100 * low:.1f} to {100 * high:.1f})."
+    )
+
+
+def gap(validation: Headline, look: Look) -> str:
+    test = look.result.score.headline
+    between = f"The {100 * abs(validation.accuracy - test.accuracy):.1f} points between validation and test"
+    verdict = "are more than the error" if validation.differs_from(test) else "fit inside the error"
+    advice = "Quote the test figure." if look.number == 1 else f"Quote the test figure as look {look.number}."
+    return f"{between} {verdict}. {advice}"
+
+
+def left_out(look: Look) -> list[str]:
+    reasons = [f"{number:,} {why}" for why, number in look.left_out.items()]
+    return [f"{look.result.score.n:,} scored; left out: {'; '.join(reasons)}."] if reasons else []
+
+
+def quotable(report: Report) -> str:
+    if look := report.test:
+        once = f", looked at once, {when(look.time)}" if look.number == 1 else ""
+        return f"Accuracy {test_figure(look)}{once}. {balanced(look.result.score)}"
+    if result := report.validation:
+        flattering = figure(result.score, "validation")
+        return f"Not tested, so there is no figure to quote. Validation, which flatters: {flattering}."
+    return "No figure yet: no epoch has finished."
+
+
+def comparison(result: Comparison, first: str = "A", second: str = "B") -> list[str]:
+    verdict = "no evidence of a difference"
+    if result.p_value < 0.05:
+        verdict = f"{first if result.groups_for_first > result.groups_for_second else second} is better on these images"
+    grouped = f", counted by their {count(result.groups, 'group')}" if result.groups < result.n else ""
+    return [
+        f"{second} gets {count(result.only_second_right, 'image')} right that {first} misses, and misses "
+        f"{result.only_first_right:,} that {first} gets: {verdict} (p = {result.p_value:.2g}).",
+        f"That is on the {count(result.n, 'validation image')} that they share{grouped}, under today's labels: "
+        f"{first} gets {result.first_right:,} right and {second} {result.second_right:,}.",
+        "One seed each leaves luck out. --repeats shows how much another seed alone would move a result.",
+    ]

@@ -1,0 +1,1 @@
+"""Metrics, intervals, comparisons and the ledger of test looks. No torch."""

@@ -1,0 +1,54 @@
+"""95 % intervals and exact tests for shares."""
+
+import math
+
+import numpy as np
+
+from imgtui.engine.data.images import Array
+
+Z = 1.959963984540054
+
+Interval = tuple[float, float]
+
+
+def wilson(share: float, n: float) -> Interval:
+    centre = (share + Z**2 / (2 * n)) / (1 + Z**2 / n)
+    half = Z * math.sqrt(share * (1 - share) / n + Z**2 / (4 * n**2)) / (1 + Z**2 / n)
+    return 0.0 if share == 0 else centre - half, 1.0 if share == 1 else centre + half
+
+
+def newcombe(first: float, first_interval: Interval, second: float, second_interval: Interval) -> Interval:
+    """The interval of `first - second`, for shares measured on different images."""
+    below = math.hypot(first - first_interval[0], second_interval[1] - second)
+    above = math.hypot(first_interval[1] - first, second - second_interval[0])
+    return first - second - below, first - second + above
+
+
+def sign_test(wins: int, losses: int) -> float:
+    """The exact two-sided p-value: McNemar's test, when the counts are the images that only one model gets right."""
+    n, fewer = wins + losses, min(wins, losses)
+    log_ways = (math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1) for k in range(fewer + 1))
+    return min(1.0, 2 * math.fsum(math.exp(ways - n * math.log(2)) for ways in log_ways))
+
+
+def independence(residuals: Array, groups: Array) -> float:
+    """What one image is worth, between 0 and 1, when images of a group tend to be right or wrong together.
+
+    It is one over the design effect, with Korn and Graubard's allowance for having few groups.
+    """
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    count, n = len(sizes), len(groups)
+    if count == n:
+        return 1.0
+    # If groups act as one, this many independent draws remain. With nothing wrong, the data cannot show otherwise.
+    floor = float(n / np.square(sizes).sum())
+    alone = float(np.square(residuals).sum()) * n / (n - 1)
+    if count == 1 or alone < 1e-18:
+        return floor
+    together = float(np.square(np.bincount(group, residuals)).sum()) * count / (count - 1)
+    return max(floor, alone / max(together, alone) * (_student(n - 1) / _student(count - 1)) ** 2)
+
+
+def _student(freedom: int) -> float:
+    """Student's t at 97.5 %, by its series in 1/freedom. `independence` has a floor where the series is poor."""
+    return Z + (Z**3 + Z) / (4 * freedom) + (5 * Z**5 + 16 * Z**3 + 3 * Z) / (96 * freedom**2)
