@@ -1,0 +1,141 @@
+"""A timm network as a body: where it is cut for `--tune last`, and what is read out of it."""
+
+from typing import Any
+
+import torch
+from timm.models.vision_transformer import VisionTransformer
+from torch import Tensor, nn
+
+from imgtui.engine.data.decode import Shape
+from imgtui.engine.learn.networks import Body
+
+READ_BLOCKS = 4
+
+
+class Backbone(Body):
+    """Any timm network. Its inner order is unknown, so its frozen part runs again for each batch."""
+
+    # A pretrained backbone learns this much more slowly than its head.
+    rate = 0.3
+    caches_early = False
+
+    def __init__(self, net: Any) -> None:
+        super().__init__()
+        self.net = net
+
+    def late(self, activations: Tensor) -> Tensor:
+        return self.net(activations)  # type: ignore[no-any-return]
+
+    def frozen_in_last(self) -> list[nn.Module]:
+        layers = [layer for layer in self.net.modules() if not list(layer.children())]
+        return layers[: _cut(layers)]
+
+    def tune(self, depth: str, example: Tensor) -> None:
+        self.requires_grad_(depth != "head")
+        if depth == "last":
+            self.requires_grad_(False)
+            frozen = {id(parameter) for module in self.frozen_in_last() for parameter in module.parameters()}
+            parameters = list(self.parameters())
+            first = next(index for index in range(len(parameters), 0, -1) if id(parameters[index - 1]) in frozen)
+            for parameter in parameters[first:]:
+                parameter.requires_grad_(True)
+        if depth != "head":
+            # DistributedDataParallel waits for every gradient, also those that the features do not depend on.
+            with torch.enable_grad():
+                self.late(self.early(example)).sum().backward()
+            for parameter in self.parameters():
+                parameter.requires_grad_(parameter.grad is not None)
+                parameter.grad = None
+
+
+class Staged(Backbone):
+    """A network that is a chain of stages, as most convolutional ones are."""
+
+    caches_early = True
+
+    def __init__(self, net: Any) -> None:
+        super().__init__(net)
+        self._stages: list[nn.Module] = []
+        for name, child in net.named_children():
+            if name in ("global_pool", "head"):
+                break
+            self._stages += list(child.children()) if name in ("stages", "blocks", "layers", "features") else [child]
+        self._cut = _cut(self._stages)
+
+    def early(self, pictures: Tensor) -> Tensor:
+        return _through(self._stages[: self._cut], pictures)
+
+    def late(self, activations: Tensor) -> Tensor:
+        return self.net.forward_head(_through(self._stages[self._cut :], activations))  # type: ignore[no-any-return]
+
+    def frozen_in_last(self) -> list[nn.Module]:
+        return self._stages[: self._cut]
+
+
+class Transformer(Backbone):
+    """The class token and the mean patch of each of the last blocks. Earlier ones keep texture that the last drops."""
+
+    rate = 0.05
+    caches_early = True
+
+    def early(self, pictures: Tensor) -> Tensor:
+        net = self.net
+        return _through([net.norm_pre, *net.blocks[:-READ_BLOCKS]], net._pos_embed(net.patch_embed(pictures)))
+
+    def late(self, activations: Tensor) -> Tensor:
+        read = []
+        for block in self.net.blocks[-READ_BLOCKS:]:
+            activations = block(activations)
+            tokens = self.net.norm(activations)
+            read += [tokens[:, 0], tokens[:, self.net.num_prefix_tokens :].mean(dim=1)]
+        return torch.cat(read, dim=1)
+
+    def frozen_in_last(self) -> list[nn.Module]:
+        return [self.net.patch_embed, self.net.norm_pre, *self.net.blocks[:-READ_BLOCKS]]
+
+
+class _LinearAsConvolution(nn.Linear):
+    """torch gives a linear layer to MKL, which is slow on AMD, and a convolution to oneDNN, which is not."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.device.type != "cpu" or input.ndim < 3 or self.weight.requires_grad or torch.compiler.is_exporting():
+            return super().forward(input)
+        rows = input.reshape(len(input), -1, 1, self.in_features).permute(0, 3, 1, 2)
+        output = nn.functional.conv2d(rows, self.weight[:, :, None, None], self.bias)
+        return output.permute(0, 2, 3, 1).reshape(*input.shape[:-1], self.out_features)
+
+
+def as_body(net: Any, shape: Shape, depth: str) -> Backbone:
+    example = torch.rand(2, 3, shape.height, shape.width, generator=torch.Generator().manual_seed(0))
+    net.eval()
+    with torch.no_grad():
+        body: Backbone = Transformer(net) if isinstance(net, VisionTransformer) else _staged_if_it_is(net, example)
+        for layer in net.modules():
+            if type(layer) is nn.Linear and torch.backends.mkldnn.is_available():
+                layer.__class__ = _LinearAsConvolution
+        body.features = body.late(body.early(example)).shape[1]
+    body.tune(depth, example)
+    return body
+
+
+def _staged_if_it_is(net: Any, example: Tensor) -> Backbone:
+    expected = net(example)
+    try:
+        staged = Staged(net)
+        if torch.allclose(staged.late(staged.early(example)), expected, atol=1e-5):
+            return staged
+    except Exception:  # Its children, called in order, are not its forward pass.
+        pass
+    return Backbone(net)
+
+
+def _cut(stages: list[nn.Module]) -> int:
+    """Where the last part begins: as few stages as hold a third of the parameters."""
+    sizes = [sum(parameter.numel() for parameter in stage.parameters()) for stage in stages]
+    return max(1, next(cut for cut in range(len(sizes), -1, -1) if 3 * sum(sizes[cut:]) >= sum(sizes)))
+
+
+def _through(stages: list[nn.Module], activations: Tensor) -> Tensor:
+    for stage in stages:
+        activations = stage(activations)
+    return activations

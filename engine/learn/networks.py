@@ -1,0 +1,156 @@
+"""The classifier, and the two networks that are trained from scratch."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from imgtui.engine.data.decode import Shape
+from imgtui.engine.learn.tensors import Tensors
+from imgtui.engine.runs.plan import Plan
+
+
+def to_float(pixels: Tensor) -> Tensor:
+    """From bytes as decoded, (n, height, width, channels), to (n, channels, height, width) in 0..1."""
+    return pixels.permute(0, 3, 1, 2).to(torch.float32) / 255
+
+
+class Body(nn.Module):
+    """From normalised pictures to features, in two parts, so that what a frozen `early` gives can be cached."""
+
+    features: int
+
+    def early(self, pictures: Tensor) -> Tensor:
+        return pictures
+
+    def late(self, activations: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class Reference(Body):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        # Pooling before the ReLU is the same function for a quarter of the ReLUs.
+        self.layers = nn.Sequential(
+            *(nn.Conv2d(shape.channels, 16, 3, padding=1), nn.MaxPool2d(2), nn.ReLU()),
+            *(nn.Conv2d(16, 32, 3, padding=1), nn.MaxPool2d(2), nn.ReLU()),
+        )
+        self.features = 32 * (shape.height // 4) * (shape.width // 4)
+
+    def late(self, activations: Tensor) -> Tensor:
+        return _flat(self.layers(activations))
+
+
+class Scratch(Body):
+    """After cifar10-airbench: a fixed whitening layer, then convolutions that start as the identity."""
+
+    PATCH = 3
+
+    def __init__(self, shape: Shape, widths: list[int]) -> None:
+        super().__init__()
+        channels = 16 if shape.channels == 1 else 32
+        self.whiten = nn.Conv2d(shape.channels, channels, self.PATCH, padding=1, bias=False)
+        self.whiten.requires_grad_(False)
+        sides = [shape.height, shape.width]
+        # Larger pictures get narrow stages in front, until they are as small as the recipe expects.
+        extra = max(0, math.ceil(math.log2(math.sqrt(sides[0] * sides[1]) / 40)))
+        stages = [(32, True)] * extra + [(width, number != 2) for number, width in enumerate(widths)]
+        layers: list[nn.Module] = [nn.ReLU(inplace=True)]
+        for width, pools in stages:
+            convolution = nn.Conv2d(channels, width, 3, padding=1, bias=False)
+            nn.init.dirac_(convolution.weight.data[:channels])
+            norm = nn.BatchNorm2d(width, momentum=0.2)
+            norm.weight.requires_grad_(False)
+            # A side of two stays, so that BatchNorm has several values even from one image.
+            window = [2 if pools and side > 2 else 1 for side in sides]
+            pool = [nn.MaxPool2d((window[0], window[1]), ceil_mode=True)] * (max(window) > 1)
+            layers += [convolution, *pool, norm, nn.ReLU(inplace=True)]
+            channels, sides = width, [math.ceil(side / step) for side, step in zip(sides, window, strict=True)]
+        # Four quadrants, not one average: where a thing is may be its label.
+        window = [math.ceil(side / 2) for side in sides]
+        stride = [side - step for side, step in zip(sides, window, strict=True)]
+        self.layers = nn.Sequential(*layers, nn.AvgPool2d((window[0], window[1]), (stride[0], stride[1])))
+        self.features = 4 * channels
+
+    def late(self, activations: Tensor) -> Tensor:
+        return _flat(self.layers(self.whiten(activations)))
+
+    @torch.no_grad()
+    def learn_whitening(self, pictures: Tensor) -> None:
+        """The principal directions of training patches, each scaled to unit variance, and their negatives."""
+        patches = nn.functional.unfold(pictures, self.PATCH).transpose(1, 2).flatten(0, 1)
+        variances, directions = torch.linalg.eigh((patches.T @ patches / len(patches)).cpu())
+        filters = (directions / (variances.clamp(min=0) + 5e-4).sqrt()).T.flip(0)[: len(self.whiten.weight) // 2]
+        self.whiten.weight.copy_(torch.cat([filters, -filters]).reshape(self.whiten.weight.shape))
+
+
+def _flat(activations: Tensor) -> Tensor:
+    # In the order in which channels-last memory lies, which spares a copy.
+    return activations.permute(0, 2, 3, 1).flatten(1)
+
+
+class Classifier(nn.Module):
+    """From pictures in 0..1 to logits."""
+
+    mean: Tensor
+    std: Tensor
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, body: Body, plan: Plan, classes: int) -> None:
+        super().__init__()
+        self.body, self.pretrained, self.dropout = body, plan.tune is not None, plan.dropout
+        self.linear = nn.Linear(body.features, classes)
+        if plan.model != "cnn":
+            nn.init.zeros_(self.linear.weight)
+            nn.init.zeros_(self.linear.bias)
+        # A gray picture meets a backbone's three means by broadcasting.
+        self.register_buffer("mean", torch.tensor(plan.mean).view(1, -1, 1, 1))
+        self.register_buffer("std", torch.tensor(plan.std).view(1, -1, 1, 1))
+        if self.pretrained:
+            self.register_buffer("centre", torch.zeros(body.features))
+            self.register_buffer("scale", torch.ones(body.features))
+
+    def normalised(self, pictures: Tensor) -> Tensor:
+        return (pictures - self.mean) / self.std
+
+    def early(self, pictures: Tensor) -> Tensor:
+        return self.body.early(self.normalised(pictures))
+
+    def features(self, inputs: Tensor, start: str = "pixels") -> Tensor:
+        """`start` says what the inputs are: `pixels`, `early` outputs, or `features` already."""
+        if start == "features":
+            return inputs
+        return self.body.late(self.early(inputs) if start == "pixels" else inputs)
+
+    def head(self, features: Tensor) -> Tensor:
+        if self.pretrained:
+            features = (features.float() - self.centre) * self.scale
+        if self.training and self.dropout:
+            features = nn.functional.dropout(features, self.dropout)
+        return nn.functional.linear(features, self.linear.weight, self.linear.bias)
+
+    def forward(self, inputs: Tensor, start: str = "pixels") -> Tensor:
+        return self.head(self.features(inputs, start))
+
+    def train(self, mode: bool = True) -> "Classifier":
+        # A backbone's BatchNorm statistics never move: small batches would only blur them.
+        self.training = mode
+        self.body.train(mode and not self.pretrained)
+        return self
+
+    def own_state(self) -> Tensors:
+        """All but a backbone's frozen tensors, which are stored once, apart."""
+        trained = {name for name, parameter in self.named_parameters() if parameter.requires_grad}
+        shared = "body." if self.pretrained else "no such prefix"
+        return {
+            name: value for name, value in self.state_dict().items() if name in trained or not name.startswith(shared)
+        }
+
+    def load_own_state(self, state: Tensors) -> None:
+        if state.keys() != self.own_state().keys():
+            raise ValueError("its tensors are not this model's")
+        self.load_state_dict(state, strict=False)
+
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())

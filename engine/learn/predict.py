@@ -1,0 +1,87 @@
+"""Labels for new pictures, streamed."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from imgtui.engine.data.incoming import Decoded, Input, decode_incoming, expand
+from imgtui.engine.data.prints import Known
+from imgtui.engine.helper import in_parallel
+from imgtui.engine.learn.devices import Machine
+from imgtui.engine.learn.feed import Feed, infer, measuring_batch
+from imgtui.engine.learn.trained import Trained
+from imgtui.engine.progress import Progress, quietly
+from imgtui.engine.runs.store import Run
+from imgtui.engine.runs.testing import sealed_from
+from imgtui.engine.scoring.answers import Prediction
+
+RUNNERS_UP = 2
+SEALED = "a sealed test image: no prediction until this run has been tested"
+
+
+class Model:
+    def __init__(self, source: Run | Path, device: str | None = None, progress: Progress = quietly) -> None:
+        machine = Machine.best(device)
+        self._trained = (
+            Trained.of_run(source, machine, progress) if isinstance(source, Run) else Trained.of_export(source, machine)
+        )
+
+    @property
+    def classes(self) -> list[str]:
+        return self._trained.classes
+
+    def predict(self, *inputs: Input) -> list[Prediction]:
+        """One prediction for each file or PIL image, and for each picture under a folder."""
+        return list(self.stream(inputs))
+
+    def stream(self, inputs: Iterable[Input], progress: Progress = quietly) -> Iterator[Prediction]:
+        """`predict`, holding only a few batches of pixels at a time."""
+        sources, shape = list(expand(inputs)), self._trained.plan.shape
+        batch = measuring_batch(shape, self._trained.machine)
+        at_once = batch * max(1, min(1024, 2**21 // (shape.width * shape.height)) // batch)
+        jobs = [(sources[start : start + at_once], shape) for start in range(0, len(sources), at_once)]
+        # Images in memory are decoded already, and sending them to a helper would cost more than it saves.
+        in_memory = any(isinstance(source, Image.Image) for source in sources)
+        results = (decode_incoming(*job) for job in jobs) if in_memory else in_parallel(decode_incoming, jobs)
+        for number, (job, decoded) in enumerate(zip(jobs, results, strict=True)):
+            progress("predicting", number * at_once, len(sources))
+            yield from self._answer(job[0], decoded, batch)
+
+    @cached_property
+    def _sealed(self) -> Known:
+        return sealed_from(self._trained.run, self._trained.lineage)
+
+    def _answer(self, sources: list[str | Image.Image], decoded: Decoded, batch: int) -> Iterator[Prediction]:
+        trained = self._trained
+        notes = dict.fromkeys(np.flatnonzero(self._sealed.match(decoded.prints) >= 0).tolist(), SEALED)
+        notes |= {row: f"cannot be read: {why}" for row, why in decoded.faults.items()}
+
+        def best_few(pictures: Tensor) -> list[Tensor]:
+            shares, distance, unsure = trained.judged(pictures)
+            # A stable sort breaks ties as argmax does, and so as evaluation does.
+            ranked = torch.sort(shares, dim=1, descending=True, stable=True)
+            far = distance > trained.judged.judge.most_distance
+            return [ranked.indices[:, : RUNNERS_UP + 1], ranked.values[:, : RUNNERS_UP + 1], unsure, far]
+
+        allowed = np.delete(np.arange(len(sources)), list(notes))
+        columns = infer(best_few, Feed(decoded.pixels, trained.machine, reused=False), allowed, batch)
+        answers = zip(*(column.tolist() for column in columns), strict=True)
+        for row, source in enumerate(sources):
+            path = source if isinstance(source, str) else None
+            if row in notes:
+                yield Prediction(path, None, None, True, notes[row], [])
+                continue
+            labels, shares, unsure, far = next(answers)
+            note = "unlike the training images" if far else "low confidence" if unsure else None
+            others = [(trained.classes[label], share) for label, share in zip(labels[1:], shares[1:], strict=True)]
+            yield Prediction(path, trained.classes[labels[0]], shares[0], unsure, note, others)
+
+
+def predict_folder(run: Run, folder: Path, progress: Progress = quietly) -> list[Prediction]:
+    """What the dashboard asks a helper for."""
+    return list(Model(run, progress=progress).stream([folder], progress))
