@@ -1,0 +1,63 @@
+"""The dashboard. It draws its first frame before it imports anything that it can do without."""
+
+import sys
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widgets import Static
+
+from imgtui.engine.runs.settings import Settings
+
+
+class Dashboard(App[str | Exception]):
+    """It ends with parting words for the shell, or with the error that ended it."""
+
+    TITLE = "imgtui"
+    ENABLE_COMMAND_PALETTE = False
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (100, "roomy")]  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("T", "toggle_dark", "light or dark", show=False)]
+
+    def __init__(self, data: Path | None = None, asked: Settings | None = None, run: str | None = None) -> None:
+        super().__init__()
+        self._data, self._run_id, self.asked = data, run, asked or Settings()
+        # Every animation frame is bytes over SSH.
+        self.animation_level = "none"
+
+    def compose(self) -> ComposeResult:
+        yield Static(" imgtui  opening…", markup=False)
+
+    def on_mount(self) -> None:
+        self.call_after_refresh(self._open)
+        if not self.is_headless:
+            self.set_interval(1, self._leave_with_the_terminal)
+
+    def _open(self) -> None:
+        from imgtui.engine.runs.store import find_run
+        from imgtui.tui.screens.home import Home
+        from imgtui.tui.screens.workspace import Workspace
+
+        if self._run_id:
+            run = find_run(self._run_id)
+            self.push_screen(Workspace(run.data_folder(), self.asked, run))
+        elif self._data:
+            self.push_screen(Workspace(self._data, self.asked, must_open=True))
+        else:
+            self.push_screen(Home(self.asked))
+
+    def _leave_with_the_terminal(self) -> None:
+        # Where SIGHUP is ignored, Textual would spin on the dead terminal for ever.
+        if not (sys.__stdin__ and sys.__stdin__.isatty()):
+            self.exit()
+
+    async def action_quit(self) -> None:
+        workspace = next((screen for screen in self.screen_stack if hasattr(screen, "action_leave")), None)
+        if workspace:
+            workspace.action_leave()
+        else:
+            self.exit()
+
+    def action_help_quit(self) -> None:
+        """Ctrl-C means quit here, as it does in any other command."""
+        self.call_next(self.action_quit)

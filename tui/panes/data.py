@@ -1,0 +1,192 @@
+"""Pane 1: classes, split, statistics, thumbnails and problems."""
+
+import threading
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.widgets import Static
+
+from imgtui.engine.data.dataset import Dataset
+from imgtui.engine.data.images import TEST, TRAIN, VAL, Array, stratified_sample
+from imgtui.engine.data.pixels import pixels_of
+from imgtui.engine.errors import InputError
+from imgtui.engine.helper import Helper
+from imgtui.engine.runs.plan import Augmentation, Plan, draft_plan
+from imgtui.engine.text import count
+from imgtui.tui import phrases
+from imgtui.tui.screens.pictures import Item, tiles_of
+from imgtui.tui.screens.problems import Problems
+from imgtui.tui.session import Pane, Session
+from imgtui.tui.widgets.gallery import Gallery, Tile
+from imgtui.tui.widgets.table import Table
+from imgtui.tui.widgets.text import ACCENT, BAD, MUTED, WARNING, bar, cell, lines, tell, text, width_of
+
+MOST_THUMBNAILS = 60
+
+
+class DataPane(Pane, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "screen.open('train')", "on to training"),
+        Binding("a", "augmented", "plain or augmented"),
+        Binding("m", "more", "more pictures"),
+        Binding("p", "problems", "problems"),
+    ]
+
+    def __init__(self, session: Session, id: str) -> None:
+        super().__init__(session, id)
+        self._drawn: object = None
+        self._augmented, self._page = False, 0
+        self._previewer = _Previewer()
+
+    def compose(self) -> ComposeResult:
+        yield Static(id="summary", classes="lead")
+        with Horizontal(id="middle"):
+            yield Table("classes")
+            yield Gallery()
+        yield Static(id="notes", classes="lead")
+
+    def on_resize(self) -> None:
+        self._drawn = None
+        self.show()
+
+    def on_unmount(self) -> None:
+        self._previewer.close()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        dataset = self.session.dataset
+        return dataset is not None and (action != "problems" or bool(dataset.problems))
+
+    def show(self) -> None:
+        session, summary = self.session, self.query_one("#summary", Static)
+        self.query_one("#middle").display = session.dataset is not None
+        if not (dataset := session.dataset):
+            stage, done, total = session.reading
+            meter = text(bar(done, total, 40), f" {done:,} of {total:,}") if total else ""
+            summary.update(
+                lines((session.trouble, BAD), "H goes to the home screen.")
+                if session.trouble
+                else lines(f"{stage}…", meter)
+            )
+        elif self._drawn != (drawn := (id(dataset), session.changes)):
+            self._drawn, self.can_focus = drawn, False
+            self._draw(dataset)
+            if self.display:
+                self.take_focus()
+                self.refresh_bindings()
+
+    def _draw(self, dataset: Dataset) -> None:
+        self.query_one("#summary", Static).update(
+            lines((phrases.dataset_summary(dataset), "bold"), phrases.dataset_statistics(dataset))
+        )
+        counts = np.stack([dataset.images.counts(split) for split in (TRAIN, VAL, TEST)], axis=1)
+        counts = np.vstack([counts, counts.sum(axis=0)])
+        digits, largest = max(5, len(f"{counts.max():,}")), counts[:-1].sum(axis=1).max()
+
+        def columns(name: str, numbers: list[str], width: int) -> str:
+            names = width_of(dataset.classes, 5, width - 3 * digits - 9)
+            return cell(name, names) + "".join(f" {number:>{digits}}" for number in numbers) + " "
+
+        def line(row: int, width: int) -> Content:
+            figures = columns(dataset.classes[row], [f"{number:,}" for number in counts[row]], width)
+            length = round((width - text(figures).cell_length) * counts[row].sum() / largest)
+            return text(figures, ("▇" * max(1, length), ACCENT))
+
+        table = self.query_one(Table)
+        table.border_title = text("train {:,} · val {:,} · test {:,}".format(*counts[-1]))
+        table.fill(len(dataset.classes), line, lambda width: columns("class", ["train", "val", "test"], width))
+        most, width = 2 if self.size.height < 30 else 5, max(self.size.width - 4, 20)
+        problems = [(f"! {cell(problem.message, width)}", WARNING) for problem in dataset.problems[:most]]
+        listed = [(f"{count(len(dataset.problems), 'problem')}: p shows what was done about each.", MUTED)] * bool(
+            problems
+        )
+        self.query_one("#notes", Static).update(
+            lines(" ".join(phrases.dataset_notes(dataset, self.session.changes)), *problems, *listed)
+        )
+        self._thumbnails()
+
+    def on_table_moved(self) -> None:
+        self._page = 0
+        self._thumbnails()
+
+    def _thumbnails(self) -> None:
+        if not (dataset := self.session.dataset):
+            return
+        label, gallery, shape = self.query_one(Table).cursor, self.query_one(Gallery), dataset.statistics.shape
+        rows = np.flatnonzero((dataset.images.labels == label) & (dataset.images.splits == TRAIN))
+        images = dataset.images.take(np.roll(rows, -self._page * gallery.capacity)[:MOST_THUMBNAILS])
+        name, empty = dataset.classes[label], "This class has no training images."
+        if not self._augmented:
+            items = [
+                Item(path, content=key) for path, key in zip(images.paths, images.prints["file"].tolist(), strict=True)
+            ]
+            gallery.show(
+                name,
+                len(items),
+                tiles_of(dataset.root, items, shape),
+                shape.width / shape.height,
+                captions=False,
+                empty=empty,
+            )
+            return
+        try:
+            plan = draft_plan(
+                replace(self.session.asked, augment=True),
+                dataset.statistics,
+                dataset.images.counts(TRAIN),
+                gpu=self.session.expects_gpu,
+            )
+        except InputError as error:
+            tell(self, error)
+            return
+
+        def load(positions: range, width: int, height: int) -> list[Tile]:
+            pixels = pixels_of(dataset.root, images.take(np.array(positions, int)), plan.shape)[
+                np.arange(len(positions))
+            ]
+            return [Tile(each) for each in self._previewer.augmented(dataset, plan, pixels)]
+
+        gallery.say("Starting torch to augment them…")
+        gallery.show(
+            f"{name}, augmented", len(images), load, plan.shape.width / plan.shape.height, captions=False, empty=empty
+        )
+
+    def action_augmented(self) -> None:
+        self._augmented = not self._augmented
+        self._thumbnails()
+
+    def action_more(self) -> None:
+        self._page += 1
+        self._thumbnails()
+
+    def action_problems(self) -> None:
+        if self.session.dataset:
+            self.app.push_screen(Problems(self.session.dataset))
+
+
+class _Previewer:
+    """Augmentation needs torch, so a helper does it. It is kept, since torch takes seconds to import."""
+
+    def __init__(self) -> None:
+        self._helper: Helper | None = None
+        self._turn = threading.Lock()
+        self._allowed: dict[str, Augmentation] = {}
+
+    def augmented(self, dataset: Dataset, plan: Plan, pixels: Array) -> Array:
+        with self._turn:
+            self._helper = self._helper or Helper()
+            if (key := plan.summary()) not in self._allowed:
+                training = dataset.images.only(TRAIN)
+                sample = training.take(stratified_sample(training.labels, 1000))
+                self._allowed[key] = self._helper.call(
+                    "imgtui.engine.learn.preview:allowed_augmentation", dataset.root, sample, plan
+                )
+            return np.asarray(self._helper.call("imgtui.engine.learn.preview:augmented", pixels, self._allowed[key]))
+
+    def close(self) -> None:
+        if self._helper:
+            self._helper.close()

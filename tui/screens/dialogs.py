@@ -1,0 +1,147 @@
+"""Small modal screens that return a typed answer."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from textual import events, work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical, VerticalScroll
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widgets import Input, Static
+
+from imgtui.engine.errors import InputError
+from imgtui.engine.helper import Helper
+from imgtui.engine.progress import Progress
+from imgtui.tui.background import in_thread
+from imgtui.tui.widgets.text import ACCENT, BAD, MUTED, Part, bar, lines, tell, text
+
+
+def _box(title: str, box: Vertical | VerticalScroll) -> Vertical | VerticalScroll:
+    box.border_title = text(title)
+    box.add_class("dialog")
+    return box
+
+
+def _keys(choices: dict[str, str]) -> Content:
+    return text(*(part for key, meaning in choices.items() for part in ((key, f"bold {ACCENT}"), f" {meaning}   ")))
+
+
+class Choose(ModalScreen[str | None]):
+    """Returns the key that was pressed. Enter cancels, so that habit confirms nothing."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,enter,n", "dismiss", show=False)]
+
+    def __init__(self, title: str, sentences: list[str], choices: dict[str, str], *, stern: bool = False) -> None:
+        super().__init__(classes="stern" * stern)
+        self._title, self._sentences, self._choices = title, sentences, choices
+
+    def compose(self) -> ComposeResult:
+        with _box(self._title, Vertical()):
+            yield Static(lines(*self._sentences, "", _keys(self._choices | {"enter": "cancel"})))
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key in self._choices and self.is_current:
+            event.stop()
+            self.dismiss(event.key)
+
+
+class Ask(ModalScreen[str | None]):
+    """Returns text that `check` accepts. Its complaint shows while the user types."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False)]
+
+    def __init__(self, title: str, hint: str, value: str, check: Callable[[str], object]) -> None:
+        super().__init__()
+        self._title, self._hint, self._value, self._check = title, hint, value, check
+
+    def compose(self) -> ComposeResult:
+        with _box(self._title, Vertical()):
+            yield Static(text(self._hint))
+            yield Input(text(self._value).plain, compact=True)
+            yield Static(id="complaint")
+
+    def _accepts(self, typed: str) -> bool:
+        try:
+            self._check(typed)
+        except InputError as error:
+            self.query_one("#complaint", Static).update(text((f"✗ {error}", BAD)))
+            return False
+        self.query_one("#complaint", Static).update(_keys({"enter": "accept", "esc": "cancel"}))
+        return True
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._accepts(event.value)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if self._accepts(event.value):
+            self.dismiss(event.value)
+
+
+class Notice(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,enter,q,question_mark", "dismiss", show=False)]
+
+    def __init__(self, title: str, *paragraphs: Part) -> None:
+        super().__init__(classes="wide")
+        self._title, self._paragraphs = title, paragraphs
+
+    def compose(self) -> ComposeResult:
+        with _box(self._title, VerticalScroll()) as box:
+            box.border_subtitle = "↑↓ scroll · esc close"
+            yield Static(lines(*self._paragraphs))
+
+
+class Busy(ModalScreen[Any]):
+    """Shows the progress of slow work, and returns its result: None if it failed or was cancelled."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False)]
+
+    def __init__(
+        self, title: str, task: Callable[[Progress], Any], *, cancellable: bool = True, helper: Helper | None = None
+    ) -> None:
+        super().__init__()
+        self._title, self._job, self._cancellable, self._helper = title, task, cancellable, helper
+        self._step = ("starting", 0, 0)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self._cancellable
+
+    @classmethod
+    def in_helper(cls, title: str, function: str, *arguments: Any) -> "Busy":
+        """For work that needs torch."""
+        helper = Helper()
+        return cls(title, lambda progress: helper.call(function, *arguments, progress=progress), helper=helper)
+
+    def compose(self) -> ComposeResult:
+        with _box(self._title, Vertical()):
+            yield Static()
+
+    def on_mount(self) -> None:
+        self._draw()
+        self.set_interval(0.2, self._draw)
+        self._work()
+
+    def on_unmount(self) -> None:
+        if self._helper:
+            self._helper.close()
+
+    def _draw(self) -> None:
+        stage, done, total = self._step
+        meter = text(bar(done, total, 40), (f" {done:,} of {total:,}", MUTED)) if total else ""
+        self.query_one(Static).update(lines(f"{stage}…", meter, _keys({"esc": "cancel"}) if self._cancellable else ""))
+
+    @work
+    async def _work(self) -> None:
+        def progress(stage: str, done: int, total: int) -> None:
+            self._step = (stage, done, total)
+
+        try:
+            result = await in_thread(lambda: self._job(progress))
+        except Exception as error:
+            tell(self, error)
+            result = None
+        # A quit dialog may lie on top, and only the top screen can be dismissed.
+        while not self.is_current and self.is_attached:
+            await self.app.pop_screen()
+        self.dismiss(result)

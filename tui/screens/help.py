@@ -1,0 +1,73 @@
+"""What `?` says: the figures and the jargon of each screen."""
+
+from imgtui.tui.screens.dialogs import Notice
+from imgtui.tui.widgets.text import ACCENT, text
+
+SCORES = {
+    "± and (a–b)": "The 95 % interval (Wilson's): where the accuracy on endless similar images probably lies. With "
+    "fewer than 5 right or wrong it is lopsided, and both sides are given. Images of one group count for less.",
+    "recall": "Of a class's images, the share that was called that class. A ? marks a class with too few to judge.",
+    "prec.": "Precision: of the images that were called a class, the share that is that class.",
+    "balanced": "The mean of the recalls. A rare class counts as much as a common one.",
+    "matrix": "Rows are the truth and columns what the model said, so the diagonal is right. The arrow keys move, "
+    "Enter shows a cell's pictures, % shows shares of each row, and Tab goes to the list of confusions if it is shown.",
+    "unsure": "The confidence is low, or the picture is unlike the training images. The headline counts these too.",
+    "confidence": "It is calibrated: of the answers given at 90 %, about 90 % should be right. The gap is stated.",
+}
+ENTRIES = {
+    "home": {
+        "datasets": "Folders that you have opened. Each needs one subfolder of pictures per class.",
+        "runs": "Live runs come first. They go on without a terminal, and Enter attaches to one.",
+        "stand-in": "Four classes from Fashion-MNIST (Zalando SE, MIT), to try imgtui on.",
+        "cache": "Decoded pixels and features. Clearing it loses only time.",
+    },
+    "data": {
+        "train": "The images that a model learns from.",
+        "val": "Validation: the images that choices are made on, such as the best epoch and the better run.",
+        "test": "Sealed images, for one look at the end. They are not shown before it.",
+        "mean, std": "Of the pixels of the training images, per channel, on a scale of 0 to 1. They are subtracted and "
+        "divided out before a model sees a picture. A pretrained model uses its own.",
+        "augmented": "Randomly moved or flipped, for training only. No reported figure is measured that way.",
+        "near-copy": "The same picture resized, recompressed or re-exposed. Copies stay on one side of the split.",
+        "leak": "A held-out picture that is in training too. It inflates the score, so the lower copy is left out.",
+    },
+    "train": {
+        "auto": "imgtui chooses, and shows its choice. Whatever you set is used as it is.",
+        "backbone": "A network that has been trained on millions of pictures. `tune` says how much of it trains on "
+        "yours: only a new head on top, its last layers too, or all of it.",
+        "epoch": "One pass over the training images.",
+        "lr": "The learning rate: the size of a training step. Too high diverges, and too low crawls.",
+        "loss": "How wrong the probabilities are; lower is better. Both losses are measured on plain images.",
+        "gap": "Training minus validation accuracy, in points. A growing gap means memorising.",
+        "★ best": "The epoch with the best balanced accuracy on validation, then the lowest loss. It is the one kept.",
+        "checkpoint": "Written after each epoch and when you stop. Resuming goes on exactly from there.",
+    },
+    "validation": {
+        "validation": "Decide by this figure, and do not quote it: choices were made on these images, so it flatters.",
+        **SCORES,
+        "suspects": "Images whose label a classifier disputes that never saw them. Your files are never moved.",
+    },
+    "report": {
+        "locked": "No model sees a test image until you press t and confirm. Do that once, with your final run.",
+        "look": "Each test image is counted when it is scored. A second look flatters, and its result says so.",
+        "├──●──┤": "An accuracy and its interval. A gap is judged by Newcombe's interval for the difference.",
+        **SCORES,
+    },
+    "runs": {
+        "validation": "Accuracy, its 95 % interval and the number of images. Runs are never ranked by the test.",
+        "settings": "Only those in which the runs differ.",
+        "compare": "Mark two runs with space and press c. It counts the images that only one of them gets right, and "
+        "tests whether that is more than luck (McNemar's exact test). p is the chance of such a gap between equals.",
+        "again": "Opens the form with this run's settings, to change and start.",
+    },
+}
+EVERYWHERE = {
+    "keys": "1–5 switch screens, H goes home, T switches between light and dark, and q quits. Runs go on without you."
+}
+
+
+def help_for(screen: str) -> Notice:
+    entries = ENTRIES[screen] | EVERYWHERE
+    return Notice(
+        f"help: {screen}", *(text((f"{term}  ", f"bold {ACCENT}"), meaning) for term, meaning in entries.items())
+    )
