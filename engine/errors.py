@@ -34,6 +34,8 @@ def explain(error: BaseException) -> str:
         return str(error)
     if is_out_of_memory(error):
         return OUT_OF_MEMORY
+    if isinstance(error, RuntimeError) and any(sign in str(error) for sign in ("gloo", "NCCL")):
+        return "Another of the run's training processes died, or can no longer be reached."
     if isinstance(error, OSError) and error.errno:
         where = f" ({error.filename})" if error.filename else ""
         elsewhere = "set IMGTUI_HOME (runs) or IMGTUI_CACHE (the cache) to another folder"

@@ -1,6 +1,9 @@
 """The dashboard. It draws its first frame before it imports anything that it can do without."""
 
-import sys
+import os
+import signal
+import threading
+import time
 from pathlib import Path
 from typing import ClassVar
 
@@ -31,7 +34,7 @@ class Dashboard(App[str | Exception]):
     def on_mount(self) -> None:
         self.call_after_refresh(self._open)
         if not self.is_headless:
-            self.set_interval(1, self._leave_with_the_terminal)
+            threading.Thread(target=_leave_with_the_terminal, daemon=True).start()
 
     def _open(self) -> None:
         from imgtui.engine.runs.store import find_run
@@ -46,11 +49,6 @@ class Dashboard(App[str | Exception]):
         else:
             self.push_screen(Home(self.asked))
 
-    def _leave_with_the_terminal(self) -> None:
-        # Where SIGHUP is ignored, Textual would spin on the dead terminal for ever.
-        if not (sys.__stdin__ and sys.__stdin__.isatty()):
-            self.exit()
-
     async def action_quit(self) -> None:
         workspace = next((screen for screen in self.screen_stack if hasattr(screen, "action_leave")), None)
         if workspace:
@@ -61,3 +59,10 @@ class Dashboard(App[str | Exception]):
     def action_help_quit(self) -> None:
         """Ctrl-C means quit here, as it does in any other command."""
         self.call_next(self.action_quit)
+
+
+def _leave_with_the_terminal() -> None:
+    """Where SIGHUP is ignored, Textual spins on a dead terminal, and its orderly exit blocks on writing to it."""
+    while os.isatty(0):
+        time.sleep(0.5)
+    os._exit(128 + signal.SIGHUP)

@@ -31,22 +31,24 @@ def sign_test(wins: int, losses: int) -> float:
     return min(1.0, 2 * math.fsum(math.exp(ways - n * math.log(2)) for ways in log_ways))
 
 
-def independence(residuals: Array, groups: Array) -> float:
+def independence(residuals: Array, groups: Array, mistake: float = 1) -> float:
     """What one image is worth, between 0 and 1, when images of a group tend to be right or wrong together.
 
-    It is one over the design effect, with Korn and Graubard's allowance for having few groups.
+    It is one over the design effect, with Korn and Graubard's allowance for having few groups. `mistake` is what a
+    wrong image adds to its residual.
     """
     _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     count, n = len(sizes), len(groups)
     if count == n:
         return 1.0
-    # If groups act as one, this many independent draws remain. With nothing wrong, the data cannot show otherwise.
-    floor = float(n / np.square(sizes).sum())
-    alone = float(np.square(residuals).sum()) * n / (n - 1)
-    if count == 1 or alone < 1e-18:
-        return floor
-    together = float(np.square(np.bincount(group, residuals)).sum()) * count / (count - 1)
-    return max(floor, alone / max(together, alone) * (_student(n - 1) / _student(count - 1)) ** 2)
+    # The size of the group that a typical image is in. If groups act as one, each image is worth one over that.
+    size = float(np.square(sizes).sum() / n)
+    if count == 1:
+        return 1 / size
+    # Few mistakes cannot show that whole groups fail, so half of such a group is assumed.
+    alone = float(np.square(residuals).sum()) * n / (n - 1) + size * mistake**2 / 2
+    together = float(np.square(np.bincount(group, residuals)).sum()) * count / (count - 1) + (size * mistake) ** 2 / 2
+    return max(1 / size, alone / max(together, alone) * (_student(n - 1) / _student(count - 1)) ** 2)
 
 
 def _student(freedom: int) -> float:

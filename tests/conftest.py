@@ -1,0 +1,50 @@
+import os
+import shutil
+
+import pytest
+
+# Two test processes share the cores, and torch's threads spin while they wait for each other.
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("IMGTUI_TEST_GPUS", "")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    from imgtui.engine.runs import control, store
+
+    monkeypatch.setenv("IMGTUI_HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("IMGTUI_CACHE", raising=False)
+    yield tmp_path / "home"
+    for run in store.all_runs():
+        control.kill(run)
+
+
+@pytest.fixture
+def data(tmp_path):
+    """Three easy classes of 30 pictures: 18 test, 15 validation and 57 training images."""
+    from pictures import make_classes
+
+    return make_classes(tmp_path / "data", {"ant": 30, "bee": 30, "cow": 30})
+
+
+@pytest.fixture
+def standin_copy(tmp_path):
+    from imgtui.tui.standin import standin_folder
+
+    return shutil.copytree(standin_folder(), tmp_path / "standin")
+
+
+@pytest.fixture(scope="session")
+def backbones(tmp_path_factory):
+    """Weights files of two tiny timm networks, so that no test but the hub's own needs a network."""
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    folder, files = tmp_path_factory.mktemp("backbones"), {}
+    for kind, name in {"resnet": "test_resnet", "vit": "test_vit"}.items():
+        torch.manual_seed(0)
+        net = timm.create_model(name, **({"zero_init_last": False} if kind == "resnet" else {}))
+        save_file(net.state_dict(), folder / f"{name}.safetensors")
+        files[kind] = str(folder / f"{name}.safetensors")
+    return files

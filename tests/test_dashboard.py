@@ -1,0 +1,179 @@
+"""The screens, driven by keyboard at 80×24."""
+
+import shutil
+import time
+from contextlib import asynccontextmanager
+
+from driving import on_side, quick
+from pictures import make_classes
+
+from imgtui import engine
+from imgtui.engine.runs import control, events, store
+from imgtui.engine.runs.settings import Settings
+from imgtui.tui.app import Dashboard
+from imgtui.tui.screens import pictures
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot, self.app, self.press = pilot, pilot.app, pilot.press
+
+    @property
+    def screen(self):
+        lines = [strip.text.strip(" │┃") for strip in self.app.screen._compositor.render_strips()]
+        return " ".join(" ".join(lines).split())
+
+    async def sees(self, *texts):
+        deadline = time.monotonic() + 60
+        while not all(text in self.screen for text in texts):
+            assert time.monotonic() < deadline, f"{texts} never appeared in: {self.screen}"
+            await self.pilot.pause(0.05)
+
+    async def types(self, keys, *expected):
+        await self.press(*keys.split())
+        await self.sees(*expected)
+
+
+@asynccontextmanager
+async def dashboard(data=None, run=None, size=(80, 24), **settings):
+    async with Dashboard(data, Settings.of(settings), run).run_test(size=size, notifications=True) as pilot:
+        yield User(pilot)
+
+
+async def test_from_a_folder_to_the_number_to_quote(data):
+    async with dashboard(data, model="cnn") as user:
+        await user.sees("90 images · 3 classes · 32×32 colour", "training images only", "No problems found", "▀")
+        await user.types("3", "No run yet")
+        await user.types("2", "Enter starts", "30 epochs")
+        await user.types("down down down e 0", "--epochs cannot be `0`")
+        await user.types("backspace 4 enter", "4 epochs")
+        await user.types("enter", "Finished in", "★ best")
+        await user.types("3", "on 15 validation images", "recall", "do not quote")
+        await user.types("4", "Report (locked)", "18 images")
+        await user.types("t", "Evaluate the test set?", "18 test images")
+        await user.types("enter", "The test set is locked")
+        assert engine.report("last").test is None
+        await user.types("t", "Evaluate the test set?")
+        await user.types("y", "on 18 new images", "Quote the test figure", "●")
+        await user.types("question_mark", "Newcombe")
+
+
+async def test_a_used_test_set_takes_a_second_sterner_dialog(data):
+    engine.evaluate_test(quick(data), confirm=True)
+    async with dashboard(run=quick(data).run.id) as user:
+        await user.sees("Finished")
+        await user.types("4", "locked:")
+        await user.types("t", "has been used")
+        await user.types("y r", "Look at used test images again?")
+        await user.types("y", "look 2 at this test set")
+
+
+async def test_stop_resume_quit_and_a_worker_that_dies(data):
+    async with dashboard(data, model="cnn", epochs=100_000) as user:
+        await user.sees("90 images")
+        await user.types("2", "Enter starts")
+        await user.types("enter", "img/s", "★")
+        await user.types("x", "with a checkpoint.", "r resume")
+        await user.types("r", "x stop")
+        await user.types("q", "keep running")
+        await user.press("k")
+    assert "imgtui attach" in user.app.return_value
+    async with dashboard() as user:
+        await user.sees("● live")
+        await user.types("enter", "x stop")
+        control.kill(store.find_run("last"))
+        await user.sees("The worker was killed")
+
+
+async def test_no_sealed_picture_is_ever_drawn(data, monkeypatch):
+    sealed, shown, glance = on_side(engine.inspect(data), "test"), [], pictures.glance
+    monkeypatch.setattr(pictures, "glance", lambda path, *rest: shown.append(path.read_bytes()) or glance(path, *rest))
+    shutil.copy(data / sealed[0], data / "ant/twin.png")
+    quick(data, lr=1e-9)
+    monkeypatch.chdir(data)
+    async with dashboard(data, size=(160, 48)) as user:
+        await user.sees("identical to another", "▀")
+        await user.types("p", "A sealed test image is never shown")
+        await user.types("escape 3", "most confused", "▀")
+        await user.types("p", "Choose a folder")
+        await user.types("enter", "91 pictures in data", "▀")
+        for _ in range(30):
+            await user.types("right right right", "▀")
+    assert len(set(shown)) > 30
+    assert not set(shown) & {(data / path).read_bytes() for path in sealed}
+
+
+async def test_from_a_cell_to_its_pictures_with_awkward_names(tmp_path):
+    root = make_classes(tmp_path / "[b]d", dict.fromkeys(["[red]x", "x[/]".replace("/", "\\"), "esc\x1b[0m"], 20))
+    report = quick(root, lr=1e-9, name="x[/]")
+    truth, called, number = report.validation.score.confusions[0]
+    surest = report.validation.cell(truth, called)[0]
+    async with dashboard(root) as user:
+        await user.sees("[red]x", "esc\\x1b[0m", "[b]d")
+        await user.types("3", f": {number} of 3", "x[/]")
+        await user.types("percent_sign", "100%")
+        await user.types("enter", "surest first", surest.path[-7:], "▀")
+        await user.types("enter escape escape 5", "x[/]", "To repeat it")
+        assert "\x1b" not in user.screen
+
+
+async def test_augmented_thumbnails_come_from_another_process(data):
+    async with dashboard(data) as user:
+        await user.sees("▀")
+        await user.types("a", "Starting torch")
+        await user.sees("ant, augmented", "▀")
+
+
+async def test_the_runs_screen(data):
+    quick(data, name="slow", lr=1e-9)
+    quick(data, name="good", epochs=2, lr=0.01)
+    async with dashboard(data, size=(100, 30)) as user:
+        await user.sees("90 images")
+        await user.types("5", "lr=1e-09", "lr=0.01")
+        assert "epochs=" not in user.screen
+        await user.types("space down c", "A: good B: slow", "that A misses")
+        await user.types("escape r b a d enter", "bad")
+        await user.types("a", "Enter starts", "1e-09")
+        await user.types("5 d", "Delete?")
+        await user.press("y")
+        await user.types("s", "by validation accuracy")
+    assert [run.label for run in store.all_runs()] == ["good"]
+
+
+async def test_the_home_screen_and_the_folder_picker(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with dashboard() as user:
+        await user.sees("No runs yet", "The stand-in")
+        await user.types("o", "data/")
+        await user.types("down right", "ant/")
+        await user.types("down enter", "no class folders")
+        await user.types("H", "The stand-in")
+        await user.types("o", "data/")
+        await user.types("down enter", "90 images")
+        await user.types("H", "90 images, 0 runs")
+        await user.types("s", "mean 0.3125")
+
+
+async def test_an_unusable_folder_ends_the_dashboard_with_its_cause(data):
+    async with dashboard(data / "ant") as user:
+        while not user.app.return_value:
+            await user.pilot.pause(0.05)
+    assert "no class folders" in str(user.app.return_value)
+
+
+async def test_a_log_with_losses_that_are_not_numbers_is_drawn(data):
+    run = quick(data).run
+    events.append(run.events_file, events.Epoch(3, float("nan"), 0.3, float("inf"), 0.3, 0.3, 1.0))
+    events.append(run.events_file, events.Epoch(4, 1e38, 0.3, 1e38, 0.3, 0.3, 1.0))
+    async with dashboard(run=run.id) as user:
+        await user.sees("NaN", "1.0e+38")
+
+
+async def test_many_classes_lead_with_the_worst_and_the_most_confused(tmp_path):
+    report = quick(make_classes(tmp_path / "d", {f"c{number:02}": 6 for number in range(40)}))
+    async with dashboard(run=report.run.id) as user:
+        await user.sees("Finished")
+        await user.types(
+            "3", "worst classes first", "most confused", f"▸c{report.validation.score.worst_first()[0]:02}"
+        )
+        await user.types("tab enter", "surest first")
