@@ -27,13 +27,24 @@ class Body(nn.Module):
         raise NotImplementedError
 
 
+class Pool(nn.MaxPool2d):
+    """torch's pooling on a CPU also finds where each maximum lies, which only a backward pass needs."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        plain = self.kernel_size in (2, (2, 2)) and not input.shape[2] % 2 and not input.shape[3] % 2
+        if input.requires_grad or not plain or not input.is_cpu or torch.compiler.is_exporting():
+            return super().forward(input)  # type: ignore[no-any-return]
+        rows = torch.maximum(input[:, :, ::2], input[:, :, 1::2])
+        return torch.maximum(rows[..., ::2], rows[..., 1::2])
+
+
 class Reference(Body):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         # Pooling before the ReLU is the same function for a quarter of the ReLUs.
         self.layers = nn.Sequential(
-            *(nn.Conv2d(shape.channels, 16, 3, padding=1), nn.MaxPool2d(2), nn.ReLU()),
-            *(nn.Conv2d(16, 32, 3, padding=1), nn.MaxPool2d(2), nn.ReLU()),
+            *(nn.Conv2d(shape.channels, 16, 3, padding=1), Pool(2), nn.ReLU()),
+            *(nn.Conv2d(16, 32, 3, padding=1), Pool(2), nn.ReLU()),
         )
         self.features = 32 * (shape.height // 4) * (shape.width // 4)
 
@@ -63,7 +74,7 @@ class Scratch(Body):
             norm.weight.requires_grad_(False)
             # A side of two stays, so that BatchNorm has several values even from one image.
             window = [2 if pools and side > 2 else 1 for side in sides]
-            pool = [nn.MaxPool2d((window[0], window[1]), ceil_mode=True)] * (max(window) > 1)
+            pool = [Pool((window[0], window[1]), ceil_mode=True)] * (max(window) > 1)
             layers += [convolution, *pool, norm, nn.ReLU(inplace=True)]
             channels, sides = width, [math.ceil(side / step) for side, step in zip(sides, window, strict=True)]
         # Four quadrants, not one average: where a thing is may be its label.
@@ -127,7 +138,10 @@ class Classifier(nn.Module):
         if self.pretrained:
             features = (features.float() - self.centre) * self.scale
         if self.training and self.dropout:
-            features = nn.functional.dropout(features, self.dropout)
+            # torch's own dropout draws its mask three times as slowly on a CPU.
+            features = features * (
+                (torch.rand_like(features, dtype=torch.float32) >= self.dropout) / (1 - self.dropout)
+            )
         return nn.functional.linear(features, self.linear.weight, self.linear.bias)
 
     def forward(self, inputs: Tensor, start: str = "pixels") -> Tensor:

@@ -86,7 +86,9 @@ class Score:
         recalls = (hits + extra) / (sizes + 2 * extra)
         variance = (recalls * (1 - recalls) / (sizes + 2 * extra)).sum() / len(sizes) ** 2
         residuals = (self._correct - self._recalls[self.truth]) / self._sizes[self.truth]
-        worth = float(recalls.mean() * (1 - recalls.mean()) / variance) * independence(residuals, self._groups, len(sizes) / self.n)
+        worth = float(recalls.mean() * (1 - recalls.mean()) / variance) * independence(
+            residuals, self._groups, len(sizes) / self.n
+        )
         return wilson(self.balanced_accuracy, min(worth, self.n))
 
     @property
