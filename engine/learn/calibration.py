@@ -19,26 +19,24 @@ ALWAYS_CONFIDENT = 0.9
 
 
 class Judge(nn.Module):
-    """From logits and features to probabilities, the distance to the nearest training image, and `unsure`."""
+    """From logits and features to probabilities, the cosine distance to the nearest training image, and `unsure`."""
 
     temperature: Tensor
     least_confidence: Tensor
     most_distance: Tensor
-    centre: Tensor
-    scale: Tensor
     references: Tensor
 
     def __init__(self, state: Tensors) -> None:
         super().__init__()
-        for name in ("temperature", "least_confidence", "most_distance", "centre", "scale", "references"):
+        for name in ("temperature", "least_confidence", "most_distance", "references"):
             self.register_buffer(name, state[name].float())
 
-    def direction(self, features: Tensor) -> Tensor:
-        return nn.functional.normalize((features - self.centre) * self.scale, dim=1)
+    def stored(self) -> Tensors:
+        return self.state_dict() | {"references": self.references.half()}
 
     def forward(self, logits: Tensor, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         shares = (logits / self.temperature).softmax(dim=1)
-        distance = 1 - (self.direction(features) @ self.references.T).amax(dim=1)
+        distance = 1 - (nn.functional.normalize(features, dim=1) @ self.references.T).amax(dim=1)
         return shares, distance, (shares.amax(dim=1) < self.least_confidence) | (distance > self.most_distance)
 
 
@@ -68,10 +66,9 @@ def fit_judge(model: Classifier, examples: Examples, batch: int, progress: Calla
     ]
     val = examples.val[stratified_sample(labels[examples.val], MOST_FOR_FITTING)]
     (known,) = infer(lambda inputs: [model.features(inputs, examples.start)], feed, train, batch, progress)
-    spread = known.std(dim=0, correction=0)
-    state = {"centre": known.mean(dim=0), "scale": 1 / (spread + 0.1 * spread.mean() + 1e-6), "references": known}
+    # Half precision halves a run on disk. The limits are fitted to the rounded values, so nothing shifts later.
+    state = {"references": nn.functional.normalize(known, dim=1).half()}
     judge = Judge(state | {name: torch.tensor(1.0) for name in ("temperature", "least_confidence", "most_distance")})
-    judge.references = judge.direction(known)
     judge.to(feed.machine.device)
 
     def look(inputs: Tensor) -> list[Tensor]:

@@ -209,7 +209,7 @@ def calibrate(setup: Setup, plan: Plan, model: Classifier, examples: Examples, p
     judged = fit_judge(model, examples, batch, report)
     answers = infer(lambda inputs: judged.answers(inputs, examples.start), examples.feed, setup.val, batch, report)
     run.save_validation(Result(run.data_folder(), setup.images.take(setup.val), *(each.numpy() for each in answers)))
-    tensors.save(run.calibration_file, judged.judge.state_dict(), weights=weights)
+    tensors.save(run.calibration_file, judged.judge.stored(), weights=weights)
 
 
 def calibrate_later(run: Run, plan: Plan, model: Classifier, machine: Machine, progress: Progress) -> None:
