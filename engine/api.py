@@ -75,9 +75,13 @@ def evaluate_test(
 ) -> Look:
     """Spend the test images that have never been looked at. A run's own earlier result is shown again for free."""
     run = _run(run)
-    if (looks := run.looks()) and not test_dir and not run.data_folder().is_dir():
+    try:
+        offer = offer_test(run, test_dir, progress)
+    except (InputError, LockedError):
+        # The test images may have been retired since, or the dataset deleted.
+        if test_dir or not (looks := run.looks()):
+            raise
         return looks[-1]
-    offer = offer_test(run, test_dir, progress)
     if earlier := offer.earlier_look(reuse=reuse):
         return earlier
     offer.chosen(reuse=reuse)

@@ -24,7 +24,14 @@ def splits(root, **folders):
 
 
 @pytest.mark.parametrize(
-    "names", [("train", "val", "test"), ("Training", "VALID", "Testing"), ("seg_train", "validation", "test_set")]
+    "names",
+    [
+        ("train", "val", "test"),
+        ("Training", "VALID", "Testing"),
+        ("seg_train", "validation", "test_set"),
+        ("train2017", "val2017", "Test_Alphabet"),
+        ("images", "val", "testset"),
+    ],
 )
 def test_the_users_own_split_is_kept(tmp_path, names):
     dataset = engine.inspect(splits(tmp_path / "d", **dict.fromkeys(names, PETS)))
@@ -62,6 +69,22 @@ def test_wrapper_folders_are_passed_through(tmp_path):
     assert engine.inspect(tmp_path / "a").classes == ["cat", "dog"]
     splits(tmp_path / "b/archive", **{"train/train": PETS, "test/test": PETS})
     assert totals(engine.inspect(tmp_path / "b")) == [16, 4, 20]
+
+
+def test_splits_inside_the_classes(tmp_path):
+    for name in PETS:
+        make_classes(tmp_path / "d" / name, {"train": 10, "test": 3})
+    dataset = engine.inspect(tmp_path / "d")
+    assert (dataset.classes, totals(dataset)) == (["cat", "dog"], [16, 4, 6])
+
+
+def test_folders_beside_the_splits_are_named_and_not_used(tmp_path):
+    splits(tmp_path / "d/set", train=PETS, train_augmented=PETS, test=PETS)
+    save(scene(0), tmp_path / "d/docs/preview.png")
+    dataset = engine.inspect(tmp_path / "d", test_fraction=0.5)
+    assert totals(dataset) == [16, 4, 20]
+    assert [problem.paths for problem in dataset.problems if problem.left_out] == [["docs"], ["set/train_augmented"]]
+    assert "--test-fraction has no effect" in problems(dataset)["folder_decides"].message
 
 
 def test_classes_are_matched_by_name(tmp_path):

@@ -133,3 +133,21 @@ def test_the_search_finds_copies_among_more_pictures_than_it_can_compare():
     for pairs in (prints.near_pairs(prints.vectors(both), both["reach"]) % 4000, prints.Known(known).near(copies)):
         assert (pairs[:, 0] == pairs[:, 1]).all()
         assert len(pairs) >= 3990
+
+
+def test_a_sealed_picture_under_a_second_label_is_not_shown(data):
+    shutil.copy(data / on_side(engine.inspect(data), "test")[0], data / "cow/twin.png")
+    conflict = problems(engine.inspect(data))["label_conflict"]
+    assert (len(conflict.paths), conflict.exhibits) == (2, [])
+
+
+def test_group_by_is_taken_as_typed_and_one_that_groups_nothing_is_flagged(tmp_path):
+    for number in range(60):
+        save(scene(number), tmp_path / f"d/{number % 2}/p{number // 3} ({number}).png")
+    assert len(set(engine.inspect(tmp_path / "d", group_by="^(.*) ").images.groups)) == 20
+    assert "groups nothing" in problems(engine.inspect(tmp_path / "d", group_by="^(.*)"))["ungrouped"].message
+
+
+def test_pictures_that_are_all_but_black_are_flagged(tmp_path):
+    root = draw_classes(tmp_path / "d", dict.fromkeys("ab", lambda random: random.integers(1, 3, (16, 16, 3))), 20)
+    assert "16-bit colour" in problems(engine.inspect(root))["dark"].message

@@ -3,9 +3,10 @@
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 from driving import IMGTUI, carry_out, command, document, on_side, quick, stage
-from pictures import make_classes
+from pictures import draw_classes, make_classes, save, scene
 from PIL import Image
 
 from imgtui import engine
@@ -148,3 +149,32 @@ def test_a_damaged_ledger_refuses_rather_than_forgets(data):
     ledger.files_of(first.run.id)[0].write_bytes(b"damaged")
     with pytest.raises(InputError, match="ledger"):
         look(quick(data))
+
+
+@pytest.mark.parametrize("copies", ["near", "exact"])
+def test_an_edited_test_image_is_still_spent_and_a_replaced_one_is_new(data, copies):
+    look(quick(data, copies=copies))
+    replaced, *edited = on_side(engine.inspect(data), "test")
+    save(scene("another"), data / replaced)
+    for path in edited:
+        Image.open(data / path).crop((1, 0, 32, 31)).save(data / path)
+    assert look(quick(data)).result.images.paths == [replaced]
+
+
+def test_a_fixed_cameras_pictures_that_may_be_the_runs_own_are_not_scored(tmp_path):
+    background = np.asarray(scene(0))
+    root = draw_classes(
+        tmp_path / "d", dict.fromkeys("ab", lambda random: background + random.normal(0, 3, background.shape)), 30
+    )
+    run = quick(root).run
+    for path in list(root.rglob("*.png")):
+        Image.open(path).save(path.with_name(f"x{path.stem}.jpg"))
+        path.unlink()
+    with pytest.raises(LockedError, match="cannot be told"):
+        look(run)
+
+
+def test_a_result_is_shown_again_after_its_images_are_retired(data):
+    result = look(run := quick(data))
+    command("split", data, "--retire-test")
+    assert look(run).time == result.time

@@ -43,6 +43,13 @@ def test_compare_pairs_the_shared_images_under_todays_labels(data):
     assert "One seed each" in command("compare", first.run.id, "last").stdout
 
 
+def test_renaming_a_class_is_no_improvement(data):
+    first = quick(data)
+    (data / "ant").rename(data / "ants")
+    result = engine.compare(first, quick(data))
+    assert (result.n, result.only_first_right, result.only_second_right) == (10, 0, 0)
+
+
 def test_runs_of_different_data_cannot_be_compared(data, tmp_path):
     with pytest.raises(engine.InputError, match="share no validation image"):
         engine.compare(quick(data), quick(make_classes(tmp_path / "other", {"a": 9, "b": 9})))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from driving import command, document, on_side, problems, quick, sides
 from pictures import make_classes, save, scene
+from PIL import Image
 
 from imgtui import engine
 from imgtui.engine import InputError
@@ -85,16 +86,20 @@ def test_renamed_edited_and_relabelled_files_keep_their_split(data):
     assert changes_since_last_run(after) == Changes(new=5, relabelled=1, gone=1)
 
 
-def test_converting_every_file_keeps_the_split(data):
-    from PIL import Image
-
+@pytest.mark.parametrize("renamed", [False, True])
+def test_converting_every_file_keeps_the_split(data, renamed):
+    quick(data)
     before = sides(engine.inspect(data))
     for path in list(data.rglob("*.png")):
-        Image.open(path).save(path.with_suffix(".jpg"), quality=90)
+        Image.open(path).save(path.with_name(f"{'x' * renamed}{path.stem}.jpg"), quality=90)
         path.unlink()
     make_classes(data, {"ant": 3}, start=100)
     after = sides(engine.inspect(data))
-    assert all(after[path.replace(".png", ".jpg")] == split for path, split in before.items())
+    assert all(
+        after[path.replace(".png", ".jpg").replace("/", "/x" * renamed or "/")] == split
+        for path, split in before.items()
+    )
+    assert changes_since_last_run(engine.inspect(data)) == Changes(new=3, relabelled=0, gone=0)
 
 
 def test_in_the_users_own_split_the_folder_decides(tmp_path):
@@ -149,3 +154,11 @@ def test_sealed_images_stay_unseen_when_the_user_brings_a_test_set(data, tmp_pat
     dataset = engine.inspect(data, test_dir=make_classes(tmp_path / "held", {"ant": 3}))
     assert (problems(dataset)["sealed_before"].paths, problems(dataset)["sealed_before"].exhibits) == (sealed, [])
     assert not set(sealed) & set(dataset.images.paths)
+
+
+@pytest.mark.parametrize("held", ["data/later", "held"])
+def test_a_moved_folder_keeps_its_test_dir(data, tmp_path, held):
+    run = quick(data, test_dir=make_classes(tmp_path / held, {"ant": 10, "bee": 10})).run
+    moved = engine.inspect(data.rename(tmp_path / "moved"))
+    assert (moved.classes, moved.lineage) == (["ant", "bee", "cow"], run.record.lineage)
+    assert engine.evaluate_test(run, confirm=True).result.score.n == 20

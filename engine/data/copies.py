@@ -28,30 +28,31 @@ class Copies:
 
 
 def find_copies(root: Path, prints: Array, labels: Array, *, near: bool) -> Copies:
-    if not near:
-        return Copies(np.zeros(len(prints), np.float32), NO_PAIRS, NO_PAIRS, np.zeros(len(prints), bool))
+    """Without `near` there are no pairs. Each picture still gets its reach, by which the ledger knows it."""
+    if len(prints) < 2:
+        return Copies(prints["reach"], NO_PAIRS, NO_PAIRS, np.zeros(len(prints), bool))
     memory = storage.cache() / "copies" / f"{storage.name_for(root)}.zip"
-    content = digest(prints["file"].tobytes() + labels.tobytes())
+    content = digest(prints["file"].tobytes() + labels.tobytes() + bytes([near]))
     with contextlib.suppress(DamagedError):
         header, columns = storage.read_table(memory)
         if header["content"] == content:
             return Copies(**columns)
-    copies = _search(prints, labels)
+    copies = _search(prints, labels, near=near)
     storage.write_table(memory, {"content": content}, vars(copies), durable=False)
     return copies
 
 
-def _search(prints: Array, labels: Array) -> Copies:
+def _search(prints: Array, labels: Array, *, near: bool) -> Copies:
     points = vectors(prints)
     reach = reaches(points, len(np.unique(labels)))
-    pairs = near_pairs(points, reach)
+    pairs = near_pairs(points, reach) if near else NO_PAIRS
     agree = labels[pairs[:, 0]] == labels[pairs[:, 1]]
     family = components(len(prints), pairs[agree])
     size = np.bincount(family)[family]
     share = size / np.bincount(labels)[labels]
     reach[((size > 12) & (share >= 1 / 3)) | ((size > 4) & (share > 3 / 4))] = 0
     kept = (reach[pairs] > 0).all(axis=1)
-    return Copies(reach, pairs[kept & agree], pairs[kept & ~agree], (reach == 0) & prints["sketch"].any(axis=1))
+    return Copies(reach, pairs[kept & agree], pairs[kept & ~agree], (reach == 0) & prints["sketch"].any(axis=1) & near)
 
 
 def group_keys(paths: Sequence[str], pattern: str | None) -> list[str | None]:

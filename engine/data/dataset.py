@@ -10,14 +10,14 @@ import numpy as np
 
 from imgtui.engine import storage
 from imgtui.engine.data.images import SPLITS, TRAIN, VAL, Array, Images, components
-from imgtui.engine.data.layout import existing_folder, read_layout, read_test_layout
+from imgtui.engine.data.layout import Layout, existing_folder, read_layout, read_test_layout
 from imgtui.engine.data.placement import place
 from imgtui.engine.data.prints import Known
 from imgtui.engine.data.problems import Problem, class_problems, worst_first
 from imgtui.engine.data.selection import Selection, placement_problems, select
 from imgtui.engine.data.split import SplitOptions, StoredSplit, inherited_split, label_hashes
-from imgtui.engine.data.statistics import Statistics, statistics_of
-from imgtui.engine.data.survey import survey
+from imgtui.engine.data.statistics import Statistics, darkness, statistics_of
+from imgtui.engine.data.survey import Survey, survey
 from imgtui.engine.errors import InputError
 from imgtui.engine.progress import Progress, quietly
 from imgtui.engine.text import some
@@ -77,27 +77,29 @@ def open_dataset(
         given["test_dir"] = str(existing_folder(given["test_dir"], "test folder"))
     file = StoredSplit.file_for(root)
     with storage.locked(file.with_suffix(".lock")):
-        stored = StoredSplit.load(file) if file.exists() else None
-        progress("listing files", 0, 0)
-        test_dir = given.get("test_dir", stored and stored.options.test_dir)
-        layout = read_layout(root, _test_folder(test_dir, root))
-        found = survey(root, layout.files, progress)
-        is_new = stored is None
-        stored = stored or inherited_split(root, found.facts["print"]) or StoredSplit(root)
+        is_new = not file.exists()
+        stored = StoredSplit(root) if is_new else StoredSplit.load(file)
+        test_dir = given.get("test_dir", stored.options.test_dir)
+        layout, found = _read(root, test_dir, progress)
+        if is_new and (inherited := inherited_split(root, found.facts["print"])):
+            stored = inherited
+            if (inherited_dir := given.get("test_dir", stored.options.test_dir)) != test_dir:
+                layout, found = _read(root, inherited_dir, progress)
         before = (stored.options, stored.paths, stored.entries.tobytes())
-        _apply(stored, {**given, "test_dir": test_dir}, redeal=redeal)
+        _apply(stored, given, redeal=redeal)
         options = stored.options
 
         progress("looking for copies", 0, 0)
         selection = select(root, layout, found, options.group_by, near=options.copies == "near")
         _refuse_unusable(root, selection)
         entries = stored.recall(selection.paths, selection.facts["print"])
+        selection.facts["print"]["origin"] = entries["print"]["origin"]
         placement = place(
             entries, selection.labels, selection.areas, selection.copies.pairs, selection.keys, options, stored.seed
         )
         everything = _images(selection, placement.splits, placement.families)
         images = everything if placement.in_use.all() else everything.take(placement.in_use)
-        problems = placement_problems(selection, placement, options.group_by)
+        problems = placement_problems(selection, placement, options.group_by, stored.sealed())
         _refuse_lopsided(root, images, problems)
 
         entries["split"], entries["area"] = placement.splits, selection.areas
@@ -105,7 +107,24 @@ def open_dataset(
         if is_new or redeal or before != (options, stored.paths, stored.entries.tobytes()):
             stored.save()
     statistics = statistics_of(selection.facts[placement.in_use & (placement.splits == TRAIN)])
-    return Dataset(root, stored.lineage, options, images, statistics, worst_first(problems + class_problems(images)))
+    problems += class_problems(images) + _unused_fractions(given, selection.areas) + darkness(statistics)
+    return Dataset(root, stored.lineage, options, images, statistics, worst_first(problems))
+
+
+def _read(root: Path, test_dir: str | None, progress: Progress) -> tuple[Layout, Survey]:
+    progress("listing files", 0, 0)
+    layout = read_layout(root, _test_folder(test_dir, root))
+    return layout, survey(root, layout.files, progress)
+
+
+def _unused_fractions(given: Mapping[str, Any], areas: Array) -> list[Problem]:
+    return [
+        Problem(
+            "folder_decides", f"--{name}-fraction has no effect: you bring your own {name} images, and those are used."
+        )
+        for area, name in enumerate(SPLITS)
+        if f"{name}_fraction" in given and (areas == area).any()
+    ]
 
 
 def open_test_folder(

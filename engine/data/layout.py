@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from imgtui.engine.data.images import TEST, TRAIN, VAL
@@ -18,10 +18,7 @@ MAX_CLASSES = 10_000
 # The area of a plain class folder. The other areas are the user's own TRAIN, VAL and TEST folders.
 POOL = -1
 
-SPLIT_NAMES = {
-    area: re.compile(rf"(.*[-_ ])?({names})([-_ ]?(set|data|dataset|images|imgs))?", re.IGNORECASE)
-    for area, names in {TRAIN: "train|training", VAL: "val|valid|validation|dev", TEST: "test|testing"}.items()
-}
+SPLIT_WORDS = {TRAIN: "train|training|train[-_ ]?val", VAL: "val|valid|validation|dev", TEST: "test|testing"}
 
 
 @dataclass
@@ -74,10 +71,12 @@ def existing_folder(path: Path | str, what: str = "folder") -> Path:
 def read_layout(root: Path, test_dir: Path | None = None) -> Layout:
     layout = Layout()
     top = walk(root, layout.skipped, without=test_dir)
-    while len(inner := top.filled_children()) == 1 and _holds_classes(inner[0]):
+    while inner := _wrapped(top):
         _note_loose(layout, top)
-        top = inner[0]
-    parents = _find_splits(top, layout)
+        _note_ignored(layout, [child for child in top.filled_children() if child is not inner])
+        top = inner
+    _note_loose(layout, top)
+    parents = _splits_inside_classes(top, layout) or _find_splits(top, layout)
     training = [(area, folder) for area, folders in parents for folder in folders if area in (POOL, TRAIN)]
     classes = sorted({class_name(folder) for _, folder in training if folder.has_pictures()})
     _refuse_unusable(root, top, classes, layout.skipped)
@@ -120,28 +119,67 @@ def _test_folders(root: Path, test_dir: Path, classes: Sequence[str], layout: La
     return folders
 
 
+def _named_like_splits(top: Folder) -> list[tuple[int, Folder]]:
+    """`train` or `Training` if there is one, and otherwise `seg_train` or `train2017`."""
+    named: list[tuple[int, Folder]] = []
+    for area, words in SPLIT_WORDS.items():
+        free = [child for child in top.children if all(child is not folder for _, folder in named)]
+        for pattern in (words, rf"(.*[^a-z])?({words})(set|data|images)?([^a-z].*)?"):
+            if found := [(area, child) for child in free if re.fullmatch(pattern, child.name, re.IGNORECASE)]:
+                named += found
+                break
+    return named
+
+
+def _wrapped(top: Folder) -> Folder | None:
+    """The folder that holds the dataset: the only one with pictures, or the only one with splits."""
+    inner = top.filled_children()
+    if len(inner) == 1:
+        return inner[0] if _holds_classes(inner[0]) else None
+
+    def has_splits(folder: Folder) -> bool:
+        return {area for area, split in _named_like_splits(folder) if _holds_classes(split)} > {TRAIN}
+
+    holders = [] if has_splits(top) else list(filter(has_splits, inner))
+    return holders[0] if len(holders) == 1 else None
+
+
+def _splits_inside_classes(top: Folder, layout: Layout) -> list[tuple[int, list[Folder]]] | None:
+    """`cat/train/`, `cat/test/`, `dog/train/`, `dog/test/`."""
+    inside = [(folder, _named_like_splits(folder)) for folder in top.filled_children()]
+    areas = [{area for area, _ in splits} for _, splits in inside]
+    if not all(TRAIN in each for each in areas) or not any(len(each) > 1 for each in areas):
+        return None
+    for folder, splits in inside:
+        _note_loose(layout, folder)
+        _note_ignored(
+            layout, [child for child in folder.filled_children() if all(child is not split for _, split in splits)]
+        )
+    return [(area, [replace(split, name=folder.name)]) for folder, splits in inside for area, split in splits]
+
+
 def _find_splits(top: Folder, layout: Layout) -> list[tuple[int, list[Folder]]]:
     """Each area with its class folders. A split is a folder of class folders, whatever else is named like one."""
-    named = [
-        (area, child) for child in top.children for area, name in SPLIT_NAMES.items() if name.fullmatch(child.name)
-    ]
+    named = _named_like_splits(top)
     splits = [(area, folder) for area, folder in named if _holds_classes(folder, at_least=1)]
     others = [child for child in top.children if all(child is not folder for _, folder in splits)]
-    _note_loose(layout, top)
-
+    filled = list(filter(Folder.has_pictures, others))
     trains = [folder for area, folder in splits if area == TRAIN and _holds_classes(folder)]
+    if splits and not trains and len(filled) == 1 and _holds_classes(filled[0]):  # `images/` beside `test/`
+        trains, filled = filled, []
+
     # Beside `car/` and `plane/`, a `train/` with subfolders is one more class.
-    if trains and (len(named) > 1 or sum(other.has_pictures() for other in others) < 2):
+    if trains and (len(named) > 1 or len(filled) < 2):
         parents = [(TRAIN, _class_folders(folder, ClassNames([]), layout)) for folder in trains]
         known = ClassNames([class_name(folder) for _, folders in parents for folder in folders])
         parents += [(area, _class_folders(folder, known, layout)) for area, folder in splits if area != TRAIN]
-        for folder in filter(Folder.has_pictures, others):
-            number = sum(1 for _ in folder.all_files())
+        for folder in filled:
             if any(folder is other for _, other in named):
+                number = sum(1 for _ in folder.all_files())
                 message = f"{count(number, 'picture')} without class folders, so without labels: not used. "
                 layout.note("unlabelled", message + "That split is dealt from train instead.", [folder.path], number)
             else:
-                layout.note("ignored_folder", "A folder beside the splits: not used.", [folder.path], number)
+                _note_ignored(layout, [folder])
         return parents
 
     known = ClassNames([class_name(folder) for folder in others])
@@ -168,6 +206,12 @@ def _holds_classes(folder: Folder, at_least: int = 2) -> bool:
 
 def _names_a_class(folder: Folder, known: ClassNames) -> bool:
     return any(known.find(class_name(child)) or _names_a_class(child, known) for child in folder.filled_children())
+
+
+def _note_ignored(layout: Layout, folders: list[Folder]) -> None:
+    number = sum(1 for folder in folders for _ in folder.all_files())
+    message = f"{count(number, 'picture')} beside the splits: not used."
+    layout.note("ignored_folder", message, [folder.path for folder in folders], number)
 
 
 def _note_loose(layout: Layout, folder: Folder) -> None:

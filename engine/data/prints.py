@@ -13,7 +13,18 @@ import numpy as np
 from imgtui.engine.data.images import Array, find
 
 SIDE = 16
-PRINT = np.dtype([("file", "<u8"), ("pixels", "<u8"), ("reach", "<f4"), ("tint", "u1", 3), ("sketch", "u1", SIDE**2)])
+PRINT = np.dtype(
+    [
+        ("file", "<u8"),
+        ("pixels", "<u8"),
+        # The file hash that its dataset first knew the picture by, before any edits.
+        ("origin", "<u8"),
+        ("reach", "<f4"),
+        ("tint", "u1", 3),
+        ("sketch", "u1", SIDE**2),
+    ]
+)
+IDENTITIES = ("file", "pixels", "origin")
 
 WIDEST_REACH = 0.35
 # Closer than this, two sketches are copies whatever the difference looks like.
@@ -21,6 +32,8 @@ SURE_DISTANCE = 0.075
 # Farther apart, they are two shots of one scene if a camera's movement explains this much of the distance.
 MOVEMENT = 0.033
 CROWDED = 0.25
+# A file that changes under its name is the same picture, edited, within this distance. Beyond it, it is replaced.
+EDITED_DISTANCE = 0.5
 LEAF, TREES, MOST_LINKS = 512, 6, 16
 
 
@@ -82,9 +95,12 @@ class Known:
         self._points: Array | None = None
 
     def same(self, prints: Array) -> Array:
-        """For each print, the position of a known picture with the same bytes or pixels, or -1."""
-        by_file = find(prints["file"], self.prints["file"])
-        return np.where(by_file >= 0, by_file, find(prints["pixels"], self.prints["pixels"]))
+        """For each print, the position of a known picture with the same bytes, pixels or origin, or -1."""
+        found = np.full(len(prints), -1)
+        for key in IDENTITIES:
+            if len(rows := np.flatnonzero(found < 0)):
+                found[rows] = find(prints[key][rows], self.prints[key])
+        return found
 
     def near(self, prints: Array) -> Array:
         """Pairs of a position in `prints` and that of a known near-copy."""

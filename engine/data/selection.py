@@ -64,7 +64,7 @@ def select(
     exhibited = {path for problem in problems for exhibit in problem.exhibits for path in exhibit}
     identities = {path: int(pixels[row]) for row, path in enumerate(paths) if path in exhibited}
     facts, paths = found.facts[rows], [paths[row] for row in rows.tolist()]
-    copies = find_copies(root, facts["print"], labels[rows], near=near and len(rows) > 1)
+    copies = find_copies(root, facts["print"], labels[rows], near=near)
     facts["print"]["reach"] = copies.reach
     keys, in_test_folder = group_keys(paths, group_by), pixels[areas == TEST]
     return Selection(
@@ -117,7 +117,9 @@ def _without_identical(
     return np.asarray(rows[~conflict & ~spare])
 
 
-def placement_problems(selection: Selection, placement: Placement, group_by: str | None) -> list[Problem]:
+def placement_problems(
+    selection: Selection, placement: Placement, group_by: str | None, sealed: Array
+) -> list[Problem]:
     """All the selection's problems, with those of its placement, and with nothing sealed among their exhibits."""
     copies, paths, problems = selection.copies, selection.paths, list(selection.problems)
     size = len(paths)
@@ -153,17 +155,21 @@ def placement_problems(selection: Selection, placement: Placement, group_by: str
     if group_by:
         ungrouped = np.array([key is None for key in selection.keys])
         report("ungrouped", ungrouped, "that --group-by does not match: each stands alone.", left_out=False)
-    _hide_sealed(problems, selection, placement)
+        if len(set(selection.keys) - {None}) == size:
+            problems.append(
+                Problem("ungrouped", "--group-by captures other text for each file, so it groups nothing. Check it.")
+            )
+    _hide_sealed(problems, selection, placement, sealed)
     return problems
 
 
-def _hide_sealed(problems: list[Problem], selection: Selection, placement: Placement) -> None:
+def _hide_sealed(problems: list[Problem], selection: Selection, placement: Placement, on_record: Array) -> None:
     if not any(problem.exhibits for problem in problems):
         return
     pixels, copies = selection.facts["print"]["pixels"], selection.copies
     look_alike = components(len(pixels), np.concatenate([copies.pairs, copies.conflicts]))
     sealed = np.isin(look_alike, look_alike[(placement.splits == TEST) | (selection.areas == TEST)])
-    hidden = set(pixels[sealed].tolist()) | set(selection.in_test_folder.tolist())
+    hidden = set(pixels[sealed].tolist()) | set(selection.in_test_folder.tolist()) | set(on_record["pixels"].tolist())
     identities = dict(zip(selection.paths, pixels.tolist(), strict=True)) | selection.identities
     for problem in problems:
         shown = ([path for path in exhibit if identities[path] not in hidden] for exhibit in problem.exhibits)

@@ -1,5 +1,6 @@
 """The stored split: every image that a folder has held, and the side that it is on."""
 
+import os
 import secrets
 import time
 import zlib
@@ -13,7 +14,7 @@ import numpy as np
 from imgtui.engine import storage
 from imgtui.engine.data.deal import UNDEALT
 from imgtui.engine.data.images import TEST, Array
-from imgtui.engine.data.prints import PRINT, Known
+from imgtui.engine.data.prints import EDITED_DISTANCE, PRINT, Known, vectors
 from imgtui.engine.errors import DamagedError
 
 ENTRY = np.dtype(
@@ -67,7 +68,7 @@ class StoredSplit:
 
     def save(self) -> None:
         header = {"root": str(self.root), "lineage": self.lineage, "options": asdict(self.options), "seed": self.seed}
-        header |= {"runs": self.runs, "images": int(self.entries["present"].sum()), "saved": time.time()}
+        header |= {"runs": self.runs, "images": len(self.inside()), "saved": time.time()}
         storage.write_table(self.file_for(self.root), header, {"paths": self.paths, "entries": self.entries})
 
     def recognise(self, paths: Sequence[str], prints: Array) -> Array:
@@ -75,8 +76,13 @@ class StoredSplit:
         found = Known(self.entries["print"]).same(prints)
         new = np.flatnonzero(found < 0)
         gone = np.setdiff1d(np.arange(len(self.entries)), found) if len(new) else new
-        by_path = {self.paths[entry]: entry for entry in gone[self.entries["present"][gone]].tolist()}
-        found[new] = [by_path.get(paths[row], -1) for row in new.tolist()]
+        lately = gone[self.entries["present"][gone]].tolist()
+        # Converting a file changes its suffix.
+        by_path = {self.paths[entry].rpartition(".")[0]: entry for entry in lately}
+        by_path |= {self.paths[entry]: entry for entry in lately}
+        found[new] = [
+            by_path.get(paths[row], by_path.get(paths[row].rpartition(".")[0] or ".", -1)) for row in new.tolist()
+        ]
         new = np.flatnonzero(found < 0)
         pairs = Known(self.entries["print"][gone]).near(prints[new])
         found[new[pairs[:, 0]]] = gone[pairs[:, 1]]
@@ -88,7 +94,12 @@ class StoredSplit:
         entries = np.zeros(len(paths), ENTRY)
         entries["split"] = UNDEALT
         entries[found >= 0] = self.entries[found[found >= 0]]
+        old = entries["print"].copy()
         entries["print"], entries["present"] = prints, True
+        changed = np.flatnonzero((found >= 0) & (old["file"] != prints["file"]))
+        same = found >= 0
+        same[changed] = np.linalg.norm(vectors(old[changed]) - vectors(prints[changed]), axis=1) < EDITED_DISTANCE
+        entries["print"]["origin"][same] = old["origin"][same]
         return entries
 
     def update(self, paths: list[str], entries: Array) -> None:
@@ -100,6 +111,18 @@ class StoredSplit:
 
     def forget_deal(self) -> None:
         self.entries["split"] = UNDEALT
+
+    def inside(self) -> Array:
+        """The prints of what the folder itself holds, without a --test-dir that lies elsewhere."""
+        within = np.array([not path.startswith("../") for path in self.paths], bool)
+        return np.asarray(self.entries["print"][self.entries["present"] & within])
+
+    def moved_to(self, root: Path) -> "StoredSplit":
+        """A --test-dir that has moved along keeps its place beside the root."""
+        test_dir = self.options.test_dir
+        if test_dir and (along := (root / os.path.relpath(test_dir, self.root)).resolve()).is_dir():
+            test_dir = str(along)
+        return replace(self, root=root, options=replace(self.options, test_dir=test_dir))
 
     def sealed(self) -> Array:
         return np.asarray(self.entries["print"][self.entries["split"] == TEST])
@@ -126,7 +149,7 @@ def inherited_split(root: Path, prints: Array) -> StoredSplit | None:
     for file, header in known_splits():
         if len(prints) >= INHERITING_SHARE * header["images"] and header["images"] > most:
             candidate = StoredSplit.load(file)
-            held = int((here.same(candidate.entries["print"][candidate.entries["present"]]) >= 0).sum())
+            held = int((here.same(candidate.inside()) >= 0).sum())
             if held >= INHERITING_SHARE * header["images"] and held > most:
                 best, most = candidate, held
-    return best and replace(best, root=root)
+    return best and best.moved_to(root)

@@ -7,6 +7,7 @@ import numpy as np
 
 from imgtui.engine.data.decode import Shape
 from imgtui.engine.data.images import Array
+from imgtui.engine.data.problems import Problem
 from imgtui.engine.data.survey import DEPTHS
 
 
@@ -39,3 +40,13 @@ def statistics_of(training: Array) -> Statistics:
     std = np.sqrt(variance.mean(axis=0) + mean.var(axis=0))
     shape = Shape(int(width), int(height), channels, ranges)
     return Statistics(shape, mean.mean(axis=0)[:channels].tolist(), std[:channels].tolist())
+
+
+def darkness(statistics: Statistics) -> list[Problem]:
+    if statistics.shape.channels == 1 or max(statistics.mean) + 3 * max(statistics.std) > 0.07:
+        return []
+    message = (
+        "The pictures are all but black: used as they are. Of a 16-bit colour file only the top 8 bits are read, so "
+        "if these hold 10 or 12 bits, scale them to the full range first."
+    )
+    return [Problem("dark", message)]

@@ -155,6 +155,7 @@ def _tabulate(rows: list[tuple[Any, ...]]) -> Array:
         *rows, strict=True
     )
     prints["file"], prints["pixels"], prints["reach"] = files, identities, WIDEST_REACH
+    prints["origin"] = files
     sketch = np.frombuffer(b"".join(sketches), np.float32).reshape(len(rows), -1)
     low, spread = sketch.min(axis=1, keepdims=True), np.ptp(sketch, axis=1, keepdims=True)
     flat = spread <= 1e-5 * np.abs(low)

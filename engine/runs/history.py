@@ -76,7 +76,10 @@ def compare(first: Run, second: Run) -> Comparison:
     called = np.full((2, len(today)), -2)
     for answers, result in zip(called, results, strict=True):
         rows = locate(result.images, today)
-        answers[rows[rows >= 0]] = _labels_today(result.images, today)[result.called[rows >= 0]]
+        known = _labels_today(result.images, today)
+        answers[rows[rows >= 0]] = known[result.called[rows >= 0]]
+        # A run cannot be right about a class that has since been added or renamed.
+        answers[~np.isin(today.labels, known)] = -2
     shared = (called > -2).all(axis=0)
     if not shared.any():
         raise InputError(

@@ -46,7 +46,8 @@ class Setting:
         if self.kind is bool:
             return SWITCH_WORDS[text.lower()]
         if self.kind is str:
-            text = text.lower() if self.choices else text
+            # In a regular expression a space counts.
+            text = text.lower() if self.choices else str(value) if self.metavar == "REGEX" else text
             if not re.fullmatch("|".join(self.choices) or self.pattern, text, re.DOTALL):
                 raise ValueError
             return text

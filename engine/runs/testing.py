@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from imgtui.engine import storage
-from imgtui.engine.data.copies import group_keys
+from imgtui.engine.data.copies import NO_PAIRS, group_keys
 from imgtui.engine.data.dataset import Dataset, changing_split, open_dataset, open_test_folder
 from imgtui.engine.data.images import TEST, TRAIN, VAL, Array, Images
 from imgtui.engine.data.layout import ClassNames
 from imgtui.engine.data.prints import Known
-from imgtui.engine.data.split import StoredSplit, known_splits
+from imgtui.engine.data.split import SplitOptions, StoredSplit, known_splits
 from imgtui.engine.errors import InputError, LockedError
 from imgtui.engine.progress import Progress, quietly
 from imgtui.engine.runs.pulse import is_held_by_another
@@ -99,34 +99,45 @@ def own_offer(run: Run, test_dir: Path | str | None, progress: Progress) -> Offe
     """`offer_test` for the run's own worker, once training is over."""
     if not (validation := run.validation()):
         raise InputError(f"Run {run.label} ended before its first epoch, so it has no model. Resume it first.")
-    group_by = run.split_options.group_by
+    options, used, in_disguise = run.split_options, run.manifest.only(TRAIN, VAL), False
     if test_dir:
         root, images, problems = open_test_folder(test_dir, run.record.classes, run.split_options, progress)
         left_out = Counter({problem.kind.replace("_", " "): problem.left_out for problem in problems})
     else:
         dataset = open_dataset(run.existing_data_folder(), progress=progress)
         root, images, left_out = dataset.root, dataset.images.only(TEST), Counter()
-        group_by = dataset.options.group_by or group_by
+        options = replace(dataset.options, group_by=dataset.options.group_by or options.group_by)
+        in_disguise = _may_have_come_back(used, dataset.images, run.manifest)
     if not len(images):
         raise InputError(NO_TEST_SET)
 
     known, position = ClassNames(run.record.classes), {name: label for label, name in enumerate(run.record.classes)}
     labels = np.array([position.get(known.find(name) or "", -1) for name in images.classes], np.int32)[images.labels]
     images = replace(images, classes=run.record.classes, labels=labels)
-    familiar = _familiar(images, run.manifest.only(TRAIN, VAL), group_by) & (labels >= 0)
+    familiar = _familiar(images, used, options) & (labels >= 0)
+    doubtful = in_disguise & (images.prints["reach"] == 0) & (Known(run.manifest.prints).same(images.prints) < 0)
+    doubtful &= (labels >= 0) & ~familiar
+    left_out["that cannot be told from the run's own images, which are gone"] = int(doubtful.sum())
     left_out["of a class that the run does not know"] = int((labels < 0).sum())
     left_out["copies or group-mates of images that the run used"] = int(familiar.sum())
-    images = images.take((labels >= 0) & ~familiar)
+    images = images.take((labels >= 0) & ~familiar & ~doubtful)
     if not len(images):
         reasons = "; ".join(f"{number:,} {why}" for why, number in (+left_out).items())
         raise LockedError(f"No test image is left to score ({reasons}). Give fresh ones with --test-dir.")
     return Offer(run, root, images, ledger.looks_at(images.prints), dict(+left_out), validation.score.accuracy)
 
 
-def _familiar(images: Images, used: Images, group_by: str | None) -> Array:
-    known = Known(used.prints)
+def _may_have_come_back(used: Images, today: Images, manifest: Images) -> bool:
+    """A fixed camera's pictures cannot be recognised once they are both re-saved and renamed."""
+    gone = (Known(today.prints).same(used.prints) < 0) & (used.prints["reach"] == 0)
+    new = (Known(manifest.prints).same(today.prints) < 0) & (today.prints["reach"] == 0)
+    return bool(2 * gone.sum() >= new.sum() > 0)
+
+
+def _familiar(images: Images, used: Images, options: SplitOptions) -> Array:
+    known, group_by = Known(used.prints), options.group_by
     familiar = known.same(images.prints) >= 0
-    pairs = known.near(images.prints)
+    pairs = known.near(images.prints) if options.copies == "near" else NO_PAIRS
     familiar[pairs[images.labels[pairs[:, 0]] == used.labels[pairs[:, 1]], 0]] = True
     groups = set(group_keys(used.paths, group_by)) - {None}
     familiar |= np.array([key in groups for key in group_keys(images.paths, group_by)])

@@ -12,7 +12,7 @@ import numpy as np
 
 from imgtui.engine import storage
 from imgtui.engine.data.images import Array, Images, find
-from imgtui.engine.data.prints import Known
+from imgtui.engine.data.prints import IDENTITIES, Known
 from imgtui.engine.errors import DamagedError
 from imgtui.engine.scoring.result import Result
 
@@ -84,7 +84,7 @@ def looks_at(prints: Array, run: str = "*") -> Array:
     seen, numbers = np.concatenate([table["prints"] for table in tables])[order], numbers[order]
     latest = np.unique(find(seen["file"], seen["file"]))
     seen, numbers = seen[latest], numbers[latest]
-    for key in ("file", "pixels"):
+    for key in IDENTITIES:
         found = find(prints[key], seen[key])
         counts = np.maximum(counts, np.where(found >= 0, numbers[found], 0))
     open_to_more = np.flatnonzero(counts < numbers.max())

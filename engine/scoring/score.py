@@ -93,7 +93,7 @@ class Score:
 
     @property
     def beats_chance(self) -> bool:
-        return bool(self.balanced_interval[0] > 1 / np.count_nonzero(self._sizes))
+        return bool(self.balanced_interval[0] > 1 / max(2, int(np.count_nonzero(self._sizes))))
 
     @cached_property
     def per_class(self) -> list[ClassScore]:

@@ -1,0 +1,120 @@
+"""Reading folders: copies PHOTOS... | speed PHOTOS... | large PHOTOS | scale"""
+
+import shutil
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from harness import cold, fashion, fresh_home, imgtui, middle, peer, ratio, run_parts, timed
+from PIL import Image, ImageEnhance
+
+from imgtui import engine
+from imgtui.engine.data.decode import Shape, decode
+
+PLANTS = {
+    "half.jpg": lambda image, path: image.resize((image.width // 2, image.height // 2)).save(path),
+    "quality40.jpg": lambda image, path: image.save(path, quality=40),
+    "copy.webp": lambda image, path: image.save(path),
+    "brighter.jpg": lambda image, path: ImageEnhance.Brightness(image).enhance(1.1).save(path),
+    "darker.jpg": lambda image, path: ImageEnhance.Brightness(image).enhance(0.9).save(path),
+}
+WALK = "import os, sys; [os.stat(f'{folder}/{name}') for folder, _, names in os.walk(sys.argv[1]) for name in names]"
+
+
+def pooled(data: Path, target: Path) -> list[Path]:
+    """All of a dataset's splits as plain class folders, so that every family stays in use and can be seen."""
+    for split in filter(Path.is_dir, data.iterdir()):
+        for file in split.glob("*/*"):
+            (target / file.parent.name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, target / file.parent.name / f"{split.name}-{file.name}")
+    return sorted(target.glob("*/*"))
+
+
+def copies(*folders: Path) -> None:
+    for data in (*folders, fashion()):
+        with fresh_home() as scratch:
+            files = pooled(data, scratch / "data")
+            problems = engine.inspect(scratch / "data").problems
+            flagged = [
+                path for problem in problems if problem.kind in ("near_copy", "near_conflict") for path in problem.paths
+            ]
+            print(f"{data.name}: {len(flagged)} of {len(files):,} called near-copies ({len(flagged) / len(files):.2%})")
+            if data not in folders:
+                continue
+            # One copy of each picture, so that none is found by way of another.
+            kinds = dict(zip(files, np.random.default_rng(0).choice(list(PLANTS), len(files)), strict=True))
+            for file, kind in kinds.items():
+                PLANTS[kind](Image.open(file), f"{file}.{kind}")
+            images = engine.inspect(scratch / "data").images
+            family = {
+                scratch.resolve() / "data" / path: group
+                for path, group in zip(images.paths, images.groups, strict=True)
+            }
+            found = {
+                kind: [
+                    family[file] == family.get(Path(f"{file}.{kind}"))
+                    for file in files
+                    if kinds[file] == kind and file in family
+                ]
+                for kind in PLANTS
+            }
+            print("  found:", ", ".join(f"{kind} {np.mean(hits):.1%}" for kind, hits in found.items()), end="")
+            print(f"; all {np.mean(np.concatenate(list(found.values()))):.2%}", flush=True)
+
+
+def speed(*folders: Path) -> None:
+    for data in (*folders, fashion() / "test", fashion()):
+        ours, theirs = middle(
+            1 if data == fashion() else 3, partial(cold, "inspect", data), partial(peer, "cleanvision_search", data)
+        )
+        ratio(f"{data.name}, cleanvision", theirs.seconds, ours.seconds)
+    with fresh_home():
+        imgtui("inspect", fashion())
+        ours, walk = middle(
+            5, partial(imgtui, "inspect", fashion()), partial(timed, sys.executable, "-c", WALK, fashion())
+        )
+        ratio("70,000 files, a bare walk, against a warm inspect", walk.seconds, ours.seconds)
+
+
+def large(photos: Path) -> None:
+    """12-megapixel JPEGs, tiled from real photos so that they hold as much detail per pixel."""
+    sources, shape = sorted(photos.rglob("*.jpg")), Shape(168, 168, 3)
+    with fresh_home() as scratch:
+        for number in range(10):
+            mosaic = Image.new("RGB", (4000, 3000))
+            for tile in range(48):
+                mosaic.paste(
+                    Image.open(sources[48 * number + tile]).resize((500, 500)), (tile % 8 * 500, tile // 8 * 500)
+                )
+            mosaic.save(scratch / f"{number}.jpg", quality=90)
+        files, seconds = sorted(scratch.glob("*.jpg")), []
+        for read in (lambda file: Image.open(file).convert("RGB").resize((168, 168)), lambda file: decode(file, shape)):
+            began = time.perf_counter()
+            for file in files * 5:
+                read(file)
+            seconds.append(time.perf_counter() - began)
+        ratio(f"50 files of {files[0].stat().st_size / 1e6:.1f} MB, a full decode and resize", *seconds)
+
+
+def scale() -> None:
+    """Fashion-MNIST, and its pictures turned on their side and upside down for more."""
+    files, results = sorted(fashion().glob("*/*/*.png"), key=lambda file: file.name), []
+    with fresh_home() as scratch:
+        for start, end in ((0, 20_000), (20_000, 200_000)):
+            for number in range(start, end):
+                turn, file = number // len(files), files[number % len(files)]
+                (folder := scratch / "data" / file.parent.name).mkdir(parents=True, exist_ok=True)
+                Image.open(file).rotate(90 * turn).save(folder / f"{number}.png")
+            results.append(run := cold("inspect", scratch / "data"))
+            print(f"{end:,} images: {run.seconds:.1f} s, {run.peak_bytes / 1e6:.0f} MB", flush=True)
+    few, many = results
+    print(
+        f"ten times the images: {many.seconds / few.seconds:.1f}× the time, "
+        f"{many.peak_bytes / few.peak_bytes:.1f}× the memory"
+    )
+
+
+if __name__ == "__main__":
+    run_parts({"copies": copies, "speed": speed, "large": large, "scale": scale})

@@ -1,0 +1,103 @@
+"""What comes after training: photos PHOTOS OTHER_PHOTOS | small | commands DATA..."""
+
+import shutil
+import time
+from pathlib import Path
+
+import numpy as np
+from harness import IMGTUI, fashion, fresh_home, imgtui, peer, ratio, run_parts, timed
+
+from imgtui import engine
+
+
+def unsure(report, other: Path) -> None:
+    model, files = engine.load_model(report), sorted(other.glob("*/*/*"))
+    began = time.perf_counter()
+    answers = model.predict(*files)
+    seconds = time.perf_counter() - began
+    answered = report.validation.answered.n / report.validation.score.n
+    print(f"trained on {report.validation.root.name}: answers {answered:.1%} of its validation images, ", end="")
+    print(f"and is unsure of {np.mean([each.unsure for each in answers]):.1%} of {other.name}")
+    ratio(
+        f"{len(files):,} files, the bare forward pass",
+        peer("bare_forward", report.run.id, len(files)).json["seconds"],
+        seconds,
+    )
+
+
+def suspects(data: Path, scratch: Path) -> None:
+    from cleanlab.filter import find_label_issues
+    from cleanlab.rank import get_label_quality_scores
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import cross_val_predict
+    from sklearn.preprocessing import StandardScaler
+
+    from imgtui.engine.learn.devices import Machine
+    from imgtui.engine.learn.setup import Setup
+    from imgtui.engine.learn.suspects import unbiased_features
+
+    root, random = scratch / "flipped", np.random.default_rng(0)
+    shutil.copytree(data, root, copy_function=shutil.copyfile)
+    for folder in [root, *filter(Path.is_dir, root.rglob("*"))]:
+        folder.chmod(0o700)
+    files, flipped = [file for file in sorted(root.glob("*/*/*")) if file.parts[-3] != "test"], set()
+    classes = sorted({file.parent.name for file in files})
+    for file in random.choice(files, round(0.05 * len(files)), replace=False):
+        wrong = random.choice([name for name in classes if name != file.parent.name])
+        flipped.add(str(file.rename(file.parent.with_name(wrong) / file.name).relative_to(root)))
+    report, top = engine.train(root), round(0.075 * len(files))
+    ours = {each.path for each in engine.suspects(report)[:top]}
+    print(f"{len(flipped)} flips; among the top {top} suspects imgtui has {len(ours & flipped)}")
+
+    setup = Setup(report.run, Machine.on("cpu"), lambda *_: None)
+    features, paths = (
+        StandardScaler().fit_transform(unbiased_features(setup)[np.arange(len(setup.labels))]),
+        np.array(setup.images.paths),
+    )
+    for strength in (1, 0.001):
+        shares = cross_val_predict(
+            LogisticRegression(C=strength, max_iter=500), features, setup.labels, method="predict_proba"
+        )
+        issues = find_label_issues(setup.labels, shares, return_indices_ranked_by="self_confidence", n_jobs=1)
+        ranked = np.argsort(get_label_quality_scores(setup.labels, shares))
+        found = [len(set(paths[rows[:top]]) & flipped) for rows in (issues, ranked)]
+        print(f"  cleanlab, C={strength}: {found[0]} by its issues, {found[1]} by its quality scores", flush=True)
+
+
+def photos(first: Path, second: Path) -> None:
+    with fresh_home() as scratch:
+        for data, other in ((first, second), (second, first)):
+            unsure(engine.train(data), other)
+        suspects(first, scratch)
+
+
+def small() -> None:
+    from imgtui.tui.standin import standin_folder
+
+    with fresh_home():
+        unsure(engine.train(standin_folder()), fashion())
+
+
+def commands(*folders: Path) -> None:
+    """Every command once, in the order of a day's work."""
+    for data in folders:
+        with fresh_home() as scratch:
+            steps = {
+                "inspect, cold": ("inspect", data),
+                "inspect, warm": ("inspect", data),
+                "train": (data, "--name", "first"),
+                "runs": ("runs",),
+                "report": ("report", "first"),
+                "report --html": ("report", "first", "--html", scratch / "page.html"),
+                "compare": ("compare", "first", "first"),
+                "suspects": ("suspects", "first"),
+                "test": ("test", "first", "--yes"),
+                "predict the test folder": ("predict", "first", data / "test"),
+            }
+            seconds = {name: imgtui(*words).seconds for name, words in steps.items()}
+            seconds["export"] = timed(IMGTUI, "export", "first", scratch / "export").seconds
+            print(f"{data.name}: " + "; ".join(f"{name} {taken:.2f} s" for name, taken in seconds.items()), flush=True)
+
+
+if __name__ == "__main__":
+    run_parts({"photos": photos, "small": small, "commands": commands})
