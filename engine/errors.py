@@ -49,5 +49,5 @@ def explain(error: BaseException) -> str:
 
 def is_out_of_memory(error: BaseException) -> bool:
     # torch reports a failed allocation as a RuntimeError, on the CPU as on a GPU.
-    signs = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc")
+    signs = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc", "alloc_failed")
     return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)

@@ -64,12 +64,6 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
         Path(partial).unlink(missing_ok=True)
 
 
-def sync(path: Path) -> None:
-    """Make a file that was not written as `durable` so."""
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
-
-
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Wait until no other process or thread is inside `locked(path)`."""

@@ -95,7 +95,7 @@ def _supervise(duty: Duty, devices: list[str]) -> None:
     duty.heart = Heart(run.pulse_file)
     ended = events.decode(_outcome_file(run).read_bytes()) if _outcome_file(run).exists() else None
     _outcome_file(run).unlink(missing_ok=True)
-    if not isinstance(ended, Ended) or (ranks.returncode and not ended.error):
+    if not isinstance(ended, Ended) or (ranks.returncode and ended.state == FINISHED):
         raise ImgtuiError(
             f"One of the {len(devices)} training processes died (see {run.log_file}). "
             f"`imgtui resume {run.id}` goes on from the last checkpoint."

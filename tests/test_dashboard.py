@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 from driving import on_side, quick
 from pictures import make_classes
+from textual.events import Key
 
 from imgtui import engine
 from imgtui.engine.runs import control, events, store
@@ -24,7 +25,7 @@ class User:
         return " ".join(" ".join(lines).split())
 
     async def sees(self, *texts):
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 40
         while not all(text in self.screen for text in texts):
             assert time.monotonic() < deadline, f"{texts} never appeared in: {self.screen}"
             await self.pilot.pause(0.05)
@@ -56,6 +57,18 @@ async def test_from_a_folder_to_the_number_to_quote(data):
         await user.types("t", "Evaluate the test set?")
         await user.types("y", "on 18 new images", "Quote the test figure", "●")
         await user.types("question_mark", "Newcombe")
+
+
+async def test_keys_that_arrive_in_a_burst_act_once(data):
+    async with dashboard(data, model="cnn", epochs=2) as user:
+        await user.sees("90 images")
+        await user.types("2", "Enter starts")
+        for key, expected in (("enter", "Finished"), ("4", "locked:"), ("t", "Evaluate the"), ("escape", "locked:")):
+            for _ in range(2):
+                user.app.post_message(Key(key, key if len(key) == 1 else None))
+            await user.sees(expected)
+        await user.types("1", "90 images")
+    assert len(store.all_runs()) == 1
 
 
 async def test_a_used_test_set_takes_a_second_sterner_dialog(data):
@@ -111,7 +124,7 @@ async def test_from_a_cell_to_its_pictures_with_awkward_names(tmp_path):
     async with dashboard(root) as user:
         await user.sees("[red]x", "esc\\x1b[0m", "[b]d")
         await user.types("3", f": {number} of 3", "x[/]")
-        await user.types("percent_sign", "100%")
+        await user.types("percent_sign", f" {number / 3:.0%} ")
         await user.types("enter", "surest first", surest.path[-7:], "▀")
         await user.types("enter escape escape 5", "x[/]", "To repeat it")
         assert "\x1b" not in user.screen

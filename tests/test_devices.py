@@ -48,6 +48,13 @@ def test_auto_takes_the_freest_visible_gpu(box):
         choose_devices("cuda:2", pytest.fail)
 
 
+def test_under_torchrun_each_rank_takes_the_gpu_named_for_it(box, monkeypatch):
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    assert [devices.device_of_rank(asked) for asked in (None, "cuda:1,cuda:0", "cpu")] == ["cuda:1", "cuda:0", "cpu"]
+    with pytest.raises(InputError, match="fewer GPUs"):
+        devices.device_of_rank("cuda:0")
+
+
 def test_a_gpu_that_torch_cannot_use_is_never_passed_over_in_silence(box, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     notes = []

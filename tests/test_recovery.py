@@ -128,6 +128,13 @@ def test_a_hangup_only_detaches(data):
     assert document("runs") == []
 
 
+def test_stopping_the_first_of_several_seeds_stops_the_one_that_is_running(data):
+    first = document(data, "--detach", "--model", "cnn", "--epochs", 20, "--repeats", 100)["run"]
+    wait_for(lambda: len(store.all_runs()) > 2)
+    command("stop", first)
+    assert [run["state"] for run in document("runs")][:2] == ["stopped", "finished"]
+
+
 def test_resuming_follows_renamed_files_and_names_missing_ones(data):
     run = carry_out(stage(data, model="cnn", epochs=3), stopping_after(2)).run
     renamed, missing = on_side(engine.inspect(data), "train")[:2]

@@ -151,3 +151,4 @@ def test_a_diverged_run_stops_says_so_and_keeps_its_best_epoch(data, model):
     assert (report.state.status, report.state.exit_status, report.state.best_epoch) == ("failed", 1, 1)
     assert "diverged" in report.state.error
     assert len(report.state.epochs) < 5
+    assert carry_out(report.run).state.error == report.state.error

@@ -31,6 +31,10 @@ class Session:
     composing: bool = True
 
     @property
+    def lineage(self) -> str | None:
+        return self.dataset.lineage if self.dataset else self.state.run.record.lineage if self.state else None
+
+    @property
     def live(self) -> bool:
         return self.state is not None and self.state.live
 

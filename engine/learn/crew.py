@@ -1,5 +1,6 @@
 """The processes that train one run together. A lone process is a crew of one, so there is a single training loop."""
 
+import inspect
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -56,7 +57,10 @@ class Crew:
     def wrap(self, module: nn.Module) -> nn.Module:
         if self.size == 1:
             return module
-        return nn.parallel.DistributedDataParallel(module, broadcast_buffers=False)
+        parallel = nn.parallel.DistributedDataParallel
+        renamed = "forward_sync_buffers" in inspect.signature(parallel).parameters
+        options: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
+        return parallel(module, **options)
 
     def agree_on_statistics(self, module: nn.Module) -> None:
         """Each rank's BatchNorm has seen other images. The first rank's are the ones that are scored and saved."""

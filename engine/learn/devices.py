@@ -35,6 +35,14 @@ class Machine:
     def best(cls, asked: str | None = None) -> "Machine":
         return cls.on(choose_devices(asked, lambda _: None)[0])
 
+    @classmethod
+    def as_in(cls, asked: str | None) -> "Machine":
+        """For later work on a run: the first device that it asked for, if this machine still has that."""
+        try:
+            return cls.best(asked and asked.partition(",")[0])
+        except InputError:
+            return cls.best()
+
     @property
     def is_cuda(self) -> bool:
         return self.device.type == "cuda"
@@ -104,9 +112,14 @@ def choose_devices(asked: str | None, note: Callable[[str], None]) -> list[str]:
 
 
 def device_of_rank(asked: str | None) -> str:
-    """Under the user's own torchrun, each rank takes the GPU of its number."""
-    first = choose_devices(asked, print)[0]
-    return f"cuda:{os.environ['LOCAL_RANK']}" if first.startswith("cuda") else "cpu"
+    """Under the user's own torchrun. A rank never falls back to the CPU alone, since the others would wait for it."""
+    rank = int(os.environ["LOCAL_RANK"])
+    if (asked or "").startswith("cpu") or (not asked and not torch.cuda.is_available() and not _why_no_cuda()):
+        return "cpu"
+    named = asked.split(",") if asked and ":" in asked else [f"cuda:{index}" for index in range(rank + 1)]
+    if rank >= len(named):
+        raise InputError(f"--device {asked} names fewer GPUs than torchrun starts processes here. Name one for each.")
+    return choose_devices(named[rank], print)[0]
 
 
 def _uuid(index: int) -> str:

@@ -172,6 +172,9 @@ class Fitter:
         before = copy.deepcopy(self.model.own_state())
         share = self.examples.train[: -(-self._batch // self._machine.crew.size)]
         inputs = as_input(next(self.examples.feed.stream([share])))
+        # As much as DistributedDataParallel's buckets and the augmentation will take.
+        trained = [each for each in self.model.parameters() if each.requires_grad]
+        _reserved = [torch.empty_like(each) for each in (*trained, inputs, inputs, inputs)]
         self.model.train()
         self._backward_in_parts(inputs, torch.zeros(len(share), dtype=torch.long, device=inputs.device), 0)
         self._parts = max(self._machine.crew.gather(self._parts))

@@ -27,6 +27,9 @@ def one_cycle(step: int, steps: int) -> float:
 
 
 class Optimiser:
+    # torch's GradScaler then lends each step `grad_scale` and `found_inf`, and need not wait to read them itself.
+    _step_supports_amp_scaling = True
+
     def __init__(self, groups: list[Group], muon_dtype: torch.dtype = torch.float32) -> None:
         self._groups, self._muon_dtype = [group for group in groups if group.parameters], muon_dtype
         self._means = [[torch.zeros_like(each) for each in group.parameters] for group in self._groups]
@@ -49,15 +52,20 @@ class Optimiser:
 
     @torch.no_grad()
     def step(self, lr: float) -> None:
+        scale, overflowed = getattr(self, "grad_scale", None), getattr(self, "found_inf", None)
         for group, means, squares, counts in zip(self._groups, self._means, self._squares, self._counts, strict=True):
             gradients: list[Tensor] = [parameter.grad for parameter in group.parameters]  # type: ignore[misc]
             if group.muon:
                 for parameter, gradient, mean in zip(group.parameters, gradients, means, strict=True):
+                    if scale is not None and overflowed is not None:
+                        gradient = torch.where(overflowed > 0, 0, gradient / scale)
                     self._muon(parameter, gradient, mean, lr * group.rate)
                 continue
             adamw(
                 *(group.parameters, gradients, means, squares, [], counts),
                 fused=True,
+                grad_scale=scale,
+                found_inf=overflowed,
                 amsgrad=False,
                 beta1=0.9,
                 beta2=group.second_moment,

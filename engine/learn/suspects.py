@@ -23,7 +23,7 @@ FOLDS = 10
 
 def find_suspects(run: Run, progress: Progress = quietly) -> list[Suspect]:
     """Training and validation images, most suspect first."""
-    setup = Setup(run, Machine.best(), progress)
+    setup = Setup(run, Machine.as_in(run.asked.device), progress)
     images, feed = setup.images, Feed(unbiased_features(setup), setup.machine)
     progress("predicting out of fold", 0, 0)
     own, likelier, its_share = out_of_fold(feed, images.labels, setup.classes, images.groups)

@@ -15,11 +15,11 @@ from imgtui.engine import storage
 Tensors = dict[str, torch.Tensor]
 
 
-def save(path: Path, tensors: Mapping[str, torch.Tensor], *, durable: bool = True, **header: Any) -> None:
+def save(path: Path, tensors: Mapping[str, torch.Tensor], **header: Any) -> None:
     arrays = {name: tensor.detach().contiguous().cpu().numpy() for name, tensor in tensors.items()}
     # One key, because safetensors writes several in random order, and equal weights should be equal files.
     metadata = {"imgtui": storage.to_json({"format": storage.FORMAT, "checksum": _checksum(arrays), **header})}
-    with storage.replacing(path, durable=durable) as file:
+    with storage.replacing(path) as file:
         file.write(safetensors.numpy.save(arrays, metadata))
 
 

@@ -20,7 +20,7 @@ def evaluate_test(offer: Offer, reuse: bool, progress: Progress = quietly) -> Lo
         if earlier := offer.earlier_look(reuse=reuse):
             return earlier
         images = offer.chosen(reuse=reuse)
-        machine = Machine.best("cpu" if (run.asked.device or "").startswith("cpu") else None)
+        machine = Machine.as_in(run.asked.device)
         model = Trained.of_run(run, machine, progress)
         feed = Feed(pixels_of(offer.root, images, model.plan.shape, progress), machine, reused=False)
         batch, everything = measuring_batch(model.plan.shape, machine), np.arange(len(images))

@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass
 
 import torch
 
-from imgtui.engine import storage
 from imgtui.engine.data.images import stratified_sample
 from imgtui.engine.errors import DamagedError, ImgtuiError
 from imgtui.engine.learn import tensors
@@ -30,8 +29,6 @@ from imgtui.engine.scoring.result import Result
 TRAINING_SAMPLE = 1000
 # No working model is this wrong: it is what e^-1000 for the true class would cost.
 DIVERGED = 1000
-# A power cut may cost this much training. Waiting for the disk after every tiny epoch would double a small run.
-SECONDS_BETWEEN_SYNCS = 2.0
 
 
 @dataclass
@@ -93,11 +90,11 @@ class _Epochs:
         )
         self._crew, self._val_images = setup.machine.crew, setup.images.take(setup.val)
         self._sample = setup.train[stratified_sample(setup.labels[setup.train], TRAINING_SAMPLE)]
-        self._synced = time.monotonic()
         self._at = self._resume(logged)
 
     def run(self) -> None:
         plan, at = self._plan, self._at
+        self._refuse_divergence()
         if plan.head_competes and at.best_epoch is None and not at.steps_done:
             self._judge(0, self._fitter.measure(self._setup.val))
             self._checkpoint()
@@ -117,7 +114,7 @@ class _Epochs:
             done = (epoch - 1) * fitter.images + fitter.images * at.steps_done // fitter.steps
             self._reporter.report("training", done, self._plan.epochs * fitter.images)
             if self._crew.any(self._reporter.wants_stop()):
-                self._checkpoint(durable=True)
+                self._checkpoint()
                 raise Stopped
         train, val = fitter.measure(self._sample), fitter.measure(self._setup.val)
         score = self._result(val).score
@@ -136,11 +133,18 @@ class _Epochs:
         if at.best_epoch == epoch:
             self._keep()
         self._reporter.log(Epoch(epoch, **at.last | {"seconds": time.perf_counter() - began}))
-        if not (train.loss < DIVERGED and math.isfinite(val.loss)):
+        self._refuse_divergence()
+
+    def _refuse_divergence(self) -> None:
+        at = self._at
+        # A loss that is no number is stored as None.
+        losses = [(at.last or {}).get(name, 0.0) for name in ("train_loss", "val_loss")]
+        loss, val_loss = (math.nan if each is None else each for each in losses)
+        if not (loss < DIVERGED and math.isfinite(val_loss)):
             kept = "No epoch was usable." if at.best_epoch is None else f"Epoch {at.best_epoch}, the best, is kept."
             raise ImgtuiError(
-                f"Training diverged in epoch {epoch} (loss {train.loss:.3g}). {kept} "
-                f"Try a lower --lr than {self._plan.lr:g}."
+                f"Training diverged in epoch {at.epochs_done} (loss {loss:.3g}). {kept} "
+                f"Start a run with a lower --lr than {self._plan.lr:g}."
             )
 
     def _result(self, val: Measurement) -> Result:
@@ -158,20 +162,16 @@ class _Epochs:
             tensors.save(
                 self._run.weights_file,
                 state,
-                durable=self._durable,
                 epoch=self._at.best_epoch,
                 backbone=self._plan.backbone,
             )
             self._run.save_validation(self._latest)
             self._reporter.log(Kept(self._at.best_epoch, self._latest.score.headline.to_json()))
 
-    def _checkpoint(self, *, durable: bool = False) -> None:
-        self._durable = durable or time.monotonic() - self._synced > SECONDS_BETWEEN_SYNCS
+    def _checkpoint(self) -> None:
         if self._crew.leads:
             header, state = self._fitter.state()
-            tensors.save(self._run.checkpoint_file, state, durable=self._durable, position=asdict(self._at), **header)
-        if self._durable:
-            self._synced = time.monotonic()
+            tensors.save(self._run.checkpoint_file, state, position=asdict(self._at), **header)
 
     def _resume(self, logged: int) -> Position:
         if not self._run.checkpoint_file.exists():
@@ -189,7 +189,7 @@ class _Epochs:
             return Position()
         self._fitter.restore(header, state)
         if unkept:
-            self._latest, self._durable = self._result(self._fitter.measure(self._setup.val)), True
+            self._latest = self._result(self._fitter.measure(self._setup.val))
             self._keep()
         if at.last and logged < at.epochs_done:
             self._reporter.log(Epoch(at.epochs_done, **at.last))
@@ -200,7 +200,6 @@ def calibrate(setup: Setup, plan: Plan, model: Classifier, examples: Examples, p
     """Fit the judge of the kept weights, and store their validation result with it."""
     run, batch = setup.run, measuring_batch(plan.shape, setup.machine)
     weights = load_kept(model, run)
-    storage.sync(run.weights_file)
 
     def report(done: int, total: int) -> None:
         progress("calibrating", done, total)

@@ -56,11 +56,18 @@ def resume(run: Run) -> None:
     Standby().take(run.folder)
 
 
+def latest_of_series(run: Run) -> Run:
+    """The run itself or, under --repeats, the seed that its worker has gone on to."""
+    while (ended := RunState(run, epochs=False).ended) and ended.next and (store.runs_folder() / ended.next).exists():
+        run = Run(store.runs_folder() / ended.next)
+    return run
+
+
 def ask_to_stop(run: Run) -> None:
     """The worker writes a checkpoint and ends."""
-    state = RunState(run, epochs=False)
+    state = RunState(latest_of_series(run), epochs=False)
     if state.pid and state.elsewhere:
-        run.stop_file.touch(0o600)  # Its pid means another process here.
+        state.run.stop_file.touch(0o600)  # Its pid means another process here.
     elif state.pid:
         with contextlib.suppress(ProcessLookupError):
             os.kill(state.pid, signal.SIGTERM)
@@ -78,7 +85,7 @@ def follow_series(run: Run) -> Iterator[RunState]:
     while True:
         for state in follow(run):
             yield state
-        if not (state.ended and state.ended.next):
+        if not (state.ended and state.ended.next and (store.runs_folder() / state.ended.next).exists()):
             break
         run = Run(store.runs_folder() / state.ended.next)
     deadline = time.monotonic() + 5

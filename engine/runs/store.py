@@ -126,7 +126,7 @@ class Run:
         return Result(self.data_folder(), self._validation_images, **storage.read_table(self.validation_file)[1])
 
     def save_validation(self, result: Result) -> None:
-        storage.write_table(self.validation_file, {}, result.columns(), durable=result.unsure is not None)
+        storage.write_table(self.validation_file, {}, result.columns())
 
     def look_files(self) -> list[Path]:
         """The ledger has every look. The run has copies, which travel with it."""

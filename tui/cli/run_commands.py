@@ -47,16 +47,13 @@ def _row(state: RunState) -> tuple[str, ...]:
 
 
 def stop(name: str) -> None:
-    run = store.find_run(name)
-    if not (state := RunState(run)).live:
-        err.line(f"Run {run.label} is not running: it has {state.status}.")
+    run = control.latest_of_series(store.find_run(name))
+    if not RunState(run).live:
+        err.line(f"Run {run.label} is not running.")
         return
-    asked = None
+    control.ask_to_stop(run)
     with Meter() as meter:
-        for state in control.follow_series(run):
-            if state.run.id != asked:
-                asked = state.run.id
-                control.ask_to_stop(state.run)
+        for state in control.follow_series(run):  # noqa: B007
             meter("stopping", 0, 0)
     out.prose(f"Run {state.run.label}.", phrases.how_it_ended(state))
 

@@ -13,7 +13,7 @@ from imgtui.engine.scoring.result import Result
 from imgtui.engine.scoring.score import Headline
 from imgtui.tui import phrases
 from imgtui.tui.panes.scored import ScoredPane
-from imgtui.tui.screens.dialogs import Busy, Choose
+from imgtui.tui.screens.dialogs import Busy, Choose, ask
 from imgtui.tui.widgets.text import ACCENT, GOOD, MUTED, WARNING, cell, lines, tell, text
 
 RULER = 40
@@ -64,8 +64,10 @@ class ReportPane(ScoredPane):
     @work
     async def action_test(self) -> None:
         assert self.session.state
-        run, ask = self.session.state.run, self.app.push_screen_wait
-        if not (offer := await ask(Busy("Checking the test images", lambda progress: offer_test(run, None, progress)))):
+        run = self.session.state.run
+        if not (
+            offer := await ask(self, Busy("Checking the test images", lambda progress: offer_test(run, None, progress)))
+        ):
             return
         if offer.earlier_look(reuse=False):
             tell(self, "This run has been tested, and there are no new test images.")
@@ -73,21 +75,24 @@ class ReportPane(ScoredPane):
             return
         if offer.new:
             choices = {"y": "evaluate"} | ({"r": "reuse the rest too"} if offer.used else {})
-            choice = await ask(Choose("Evaluate the test set?", phrases.offer_terms(offer, reuse=False), choices))
+            choice = await ask(self, Choose("Evaluate the test set?", phrases.offer_terms(offer, reuse=False), choices))
         else:
-            choice = await ask(Choose("The test set has been used", [all_used(len(offer.images))], {"r": "reuse it"}))
+            choice = await ask(
+                self, Choose("The test set has been used", [all_used(len(offer.images))], {"r": "reuse it"})
+            )
         reuse = choice == "r"
         if reuse:
             choice = await ask(
+                self,
                 Choose(
                     "Look at used test images again?",
                     phrases.offer_terms(offer, reuse=True),
                     {"y": "look again"},
                     stern=True,
-                )
+                ),
             )
         if choice:
-            await ask(Busy.in_helper("Testing", "imgtui.engine.learn.testing:evaluate_test", offer, reuse))
+            await ask(self, Busy.in_helper("Testing", "imgtui.engine.learn.testing:evaluate_test", offer, reuse))
             self.post_message(self.Stale())
 
 

@@ -17,7 +17,7 @@ from imgtui.engine.runs.settings import SETTINGS, Settings
 from imgtui.engine.runs.state import RunState
 from imgtui.tui import phrases
 from imgtui.tui.background import in_thread
-from imgtui.tui.screens.dialogs import Ask, Busy, Choose, Notice
+from imgtui.tui.screens.dialogs import Ask, Busy, Choose, Notice, ask
 from imgtui.tui.session import Pane, Session
 from imgtui.tui.widgets.chart import STYLES, Chart, Curve
 from imgtui.tui.widgets.form import in_words
@@ -37,7 +37,7 @@ ORDERS: dict[str, Callable[[RunState], Any]] = {
 class RunsPane(Pane):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "open", "open"),
-        Binding("space", "mark", "mark"),
+        Binding("space", "mark", "mark", key_display="␣"),
         Binding("c", "compare", "compare"),
         Binding("s", "sort", "sort"),
         Binding("a", "again", "again"),
@@ -65,8 +65,7 @@ class RunsPane(Pane):
         super().enter()
 
     def show(self) -> None:
-        session, state = self.session, self.session.state
-        lineage = session.dataset.lineage if session.dataset else state and state.run.record.lineage
+        lineage, state = self.session.lineage, self.session.state
         if lineage and self._listed != (listed := (lineage, state and (state.run.id, state.status, state.best_epoch))):
             self._listed = listed
             self._load(lineage)
@@ -168,7 +167,7 @@ class RunsPane(Pane):
             tell(self, "Mark one run with space, then move to another and press c.")
             return
         first, second = (next(state.run for state in self._states if state.run.id == run) for run in ids)
-        if result := await self.app.push_screen_wait(Busy("Comparing", lambda _: history.compare(first, second))):
+        if result := await ask(self, Busy("Comparing", lambda _: history.compare(first, second))):
             verdict, *caveats = words.comparison(result)
             rows = [phrases.COMPARISON_HEADINGS, *phrases.comparison_rows(result)[:50]]
             table = [cell(name, 20) + "".join(f"{figure:>9}" for figure in figures) for name, *figures in rows] * (
@@ -184,14 +183,14 @@ class RunsPane(Pane):
         dialog = Ask(
             "Rename", f"A name for run {run.id}.", run.record.name or "", lambda name: Settings.of({"name": name})
         )
-        if name := await self.app.push_screen_wait(dialog):
+        if name := await ask(self, dialog):
             self._change(lambda: run.rename(name))
 
     @work
     async def action_delete(self) -> None:
         run = self._chosen.run
         terms = [f"This deletes run {run.label}, with its model, for good. A test look that it took stays counted."]
-        if await self.app.push_screen_wait(Choose("Delete?", terms, {"y": "delete"}, stern=True)):
+        if await ask(self, Choose("Delete?", terms, {"y": "delete"}, stern=True)):
             self._change(lambda: control.delete(run))
 
     def _change(self, change: Callable[[], None]) -> None:

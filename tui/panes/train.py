@@ -20,7 +20,7 @@ from imgtui.engine.runs.standby import Standby
 from imgtui.engine.runs.state import FINISHED
 from imgtui.engine.runs.store import Run
 from imgtui.tui.background import in_thread
-from imgtui.tui.screens.dialogs import Busy
+from imgtui.tui.screens.dialogs import Busy, ask
 from imgtui.tui.session import Pane, Session
 from imgtui.tui.widgets.form import Form
 from imgtui.tui.widgets.monitor import Monitor
@@ -127,6 +127,8 @@ class TrainPane(Pane):
     @work
     async def action_start(self) -> None:
         session = self.session
+        if not self.screen.is_active:
+            return
         try:
             self._plan()
         except InputError as error:
@@ -139,7 +141,8 @@ class TrainPane(Pane):
             session.dataset, session.changes = open_dataset(session.folder, progress=progress), None
             return control.start(session.dataset, session.asked, standby=standby)
 
-        if run := await self.app.push_screen_wait(Busy("Starting", start, cancellable=False)):
+        if run := await ask(self, Busy("Starting", start, cancellable=False)):
+            session.composing = False
             self.post_message(self.Open("train", run))
 
     def action_stop(self) -> None:

@@ -13,7 +13,7 @@ from imgtui.engine.scoring.answers import Prediction
 from imgtui.engine.scoring.result import Result
 from imgtui.engine.text import count
 from imgtui.tui.panes.scored import ScoredPane
-from imgtui.tui.screens.dialogs import Busy
+from imgtui.tui.screens.dialogs import Busy, ask
 from imgtui.tui.screens.picker import FolderPicker
 from imgtui.tui.screens.pictures import Item, Pictures, answer_item
 from imgtui.tui.widgets.text import MUTED, WARNING, lines, tell, text
@@ -54,8 +54,8 @@ class ValidationPane(ScoredPane):
     async def action_suspects(self) -> None:
         assert self.session.state
         run = self.session.state.run
-        found = await self.app.push_screen_wait(
-            Busy.in_helper("Looking for suspect labels", "imgtui.engine.learn.suspects:find_suspects", run)
+        found = await ask(
+            self, Busy.in_helper("Looking for suspect labels", "imgtui.engine.learn.suspects:find_suspects", run)
         )
         if found:
             remark = (
@@ -74,10 +74,10 @@ class ValidationPane(ScoredPane):
     async def action_predict(self) -> None:
         assert self.session.state
         run = self.session.state.run
-        if not (folder := await self.app.push_screen_wait(FolderPicker("Choose a folder of pictures to label."))):
+        if not (folder := await ask(self, FolderPicker("Choose a folder of pictures to label."))):
             return
-        if found := await self.app.push_screen_wait(
-            Busy.in_helper("Predicting", "imgtui.engine.learn.predict:predict_folder", run, folder)
+        if found := await ask(
+            self, Busy.in_helper("Predicting", "imgtui.engine.learn.predict:predict_folder", run, folder)
         ):
             unsure = sum(each.unsure for each in found if each.label)
             remark = f"{unsure:,} unsure. To export: imgtui predict {run.id} FOLDER --csv"

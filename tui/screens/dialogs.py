@@ -1,14 +1,15 @@
 """Small modal screens that return a typed answer."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from textual import events, work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.content import Content
-from textual.screen import ModalScreen
+from textual.screen import ModalScreen, Screen
+from textual.widget import Widget
 from textual.widgets import Input, Static
 
 from imgtui.engine.errors import InputError
@@ -16,6 +17,13 @@ from imgtui.engine.helper import Helper
 from imgtui.engine.progress import Progress
 from imgtui.tui.background import in_thread
 from imgtui.tui.widgets.text import ACCENT, BAD, MUTED, Part, bar, lines, tell, text
+
+Answer = TypeVar("Answer")
+
+
+async def ask(asker: Widget, screen: Screen[Answer]) -> Answer | None:
+    """Keys that arrive in one burst, as over a slow link, must not each open a screen."""
+    return await asker.app.push_screen_wait(screen) if asker.screen.is_active else None
 
 
 def _box(title: str, box: Vertical | VerticalScroll) -> Vertical | VerticalScroll:
@@ -33,8 +41,10 @@ class Choose(ModalScreen[str | None]):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,enter,n", "dismiss", show=False)]
 
-    def __init__(self, title: str, sentences: list[str], choices: dict[str, str], *, stern: bool = False) -> None:
-        super().__init__(classes="stern" * stern)
+    def __init__(
+        self, title: str, sentences: list[str], choices: dict[str, str], *, stern: bool = False, name: str | None = None
+    ) -> None:
+        super().__init__(name, classes="stern" * stern)
         self._title, self._sentences, self._choices = title, sentences, choices
 
     def compose(self) -> ComposeResult:
@@ -42,7 +52,7 @@ class Choose(ModalScreen[str | None]):
             yield Static(lines(*self._sentences, "", _keys(self._choices | {"enter": "cancel"})))
 
     def on_key(self, event: events.Key) -> None:
-        if event.key in self._choices and self.is_current:
+        if event.key in self._choices and self.is_active:
             event.stop()
             self.dismiss(event.key)
 
@@ -97,12 +107,11 @@ class Busy(ModalScreen[Any]):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False)]
 
-    def __init__(
-        self, title: str, task: Callable[[Progress], Any], *, cancellable: bool = True, helper: Helper | None = None
-    ) -> None:
+    def __init__(self, title: str, task: Callable[[Progress], Any], *, cancellable: bool = True) -> None:
         super().__init__()
-        self._title, self._job, self._cancellable, self._helper = title, task, cancellable, helper
-        self._step = ("starting", 0, 0)
+        self._title, self._job, self._cancellable, self._step = title, task, cancellable, ("starting", 0, 0)
+        self._helper: Helper | None = None
+        self._outcome: list[Any] = []
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self._cancellable
@@ -110,8 +119,12 @@ class Busy(ModalScreen[Any]):
     @classmethod
     def in_helper(cls, title: str, function: str, *arguments: Any) -> "Busy":
         """For work that needs torch."""
-        helper = Helper()
-        return cls(title, lambda progress: helper.call(function, *arguments, progress=progress), helper=helper)
+
+        def call(progress: Progress) -> Any:
+            busy._helper = Helper()
+            return busy._helper.call(function, *arguments, progress=progress)
+
+        return (busy := cls(title, call))
 
     def compose(self) -> ComposeResult:
         with _box(self._title, Vertical()):
@@ -137,11 +150,13 @@ class Busy(ModalScreen[Any]):
             self._step = (stage, done, total)
 
         try:
-            result = await in_thread(lambda: self._job(progress))
+            self._outcome.append(await in_thread(lambda: self._job(progress)))
         except Exception as error:
             tell(self, error)
-            result = None
-        # A quit dialog may lie on top, and only the top screen can be dismissed.
-        while not self.is_current and self.is_attached:
-            await self.app.pop_screen()
-        self.dismiss(result)
+            self._outcome.append(None)
+        self.on_screen_resume()
+
+    def on_screen_resume(self) -> None:
+        # The quit dialog may lie on top, and only the top screen can be dismissed.
+        if self._outcome and self.is_active:
+            self.dismiss(self._outcome.pop())

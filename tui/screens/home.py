@@ -18,7 +18,7 @@ from imgtui.engine.runs.state import RunState
 from imgtui.engine.text import count, size_in_words
 from imgtui.tui import phrases
 from imgtui.tui.background import in_thread
-from imgtui.tui.screens.dialogs import Choose
+from imgtui.tui.screens.dialogs import Choose, ask
 from imgtui.tui.screens.help import help_for
 from imgtui.tui.screens.picker import FolderPicker
 from imgtui.tui.screens.workspace import STYLESHEET, Workspace
@@ -85,7 +85,7 @@ class Home(Screen[None]):
         )
 
     def _follow(self) -> None:
-        if self.is_current and (live := [state for state in self._states if state.live]):
+        if self.is_active and (live := [state for state in self._states if state.live]):
             for state in live:
                 state.refresh()
             self.query_one("#all-runs").refresh()
@@ -96,8 +96,8 @@ class Home(Screen[None]):
         return text(tail(name, min(70, width - 39)), "  ", (remark, MUTED))
 
     def _columns(self, data: str, run: str, state: str, figure: str, started: str, width: int) -> str:
-        spare = min(24, (width - 50) // 2)
-        return f"{cell(data, spare)} {cell(run, spare)} {cell(state, 13)} {cell(figure, 22)} {started}"
+        spare = min(24, (width - 54) // 2)
+        return f"{cell(data, spare)} {cell(run, spare)} {cell(state, 11)} {cell(figure, 27)} {started}"
 
     def _run_line(self, row: int, width: int) -> Content:
         state = self._states[row]
@@ -113,7 +113,7 @@ class Home(Screen[None]):
         )
 
     def action_open(self) -> None:
-        if not isinstance(table := self.focused, Table) or not table.length:
+        if not isinstance(table := self.focused, Table) or not table.length or not self.is_active:
             return
         if table.id == "all-runs":
             run = self._states[table.cursor].run
@@ -124,7 +124,7 @@ class Home(Screen[None]):
             self.action_pick()
 
     def _open(self, path: Path | None) -> None:
-        if path:
+        if path and self.is_active:
             self.app.push_screen(Workspace(path, self._asked))
 
     def action_pick(self) -> None:
@@ -136,7 +136,7 @@ class Home(Screen[None]):
     @work
     async def action_clear(self) -> None:
         terms = ["This deletes decoded pixels and features. They are made again when needed, so only time is lost."]
-        if await self.app.push_screen_wait(Choose("Clear the cache?", terms, {"y": "clear"})):
+        if await ask(self, Choose("Clear the cache?", terms, {"y": "clear"})):
             try:
                 tell(self, f"Cleared {size_in_words(await in_thread(storage.clear_cache))}.")
             except OSError as error:

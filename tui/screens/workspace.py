@@ -1,6 +1,5 @@
 """One dataset's five panes. It reads the dataset, follows the run in view, and tells the open pane."""
 
-import contextlib
 import pkgutil
 from pathlib import Path
 from typing import ClassVar
@@ -21,6 +20,7 @@ from imgtui.engine.runs.report import Report
 from imgtui.engine.runs.settings import Settings
 from imgtui.engine.runs.state import RunState
 from imgtui.engine.runs.store import Run
+from imgtui.engine.text import some
 from imgtui.tui.background import in_thread
 from imgtui.tui.screens.dialogs import Choose
 from imgtui.tui.screens.help import help_for
@@ -43,7 +43,7 @@ class Workspace(Screen[None]):
     CSS_PATH = STYLESHEET
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(str(number), f"open('{name}')", show=False) for number, name in enumerate(PANES, 1)),
-        Binding("H", "home", "home", show=False),
+        Binding("H", "home", "home"),
         Binding("question_mark", "help", "help"),
         Binding("q", "leave", "quit"),
     ]
@@ -62,7 +62,7 @@ class Workspace(Screen[None]):
         yield Footer(compact=True)
 
     async def on_mount(self) -> None:
-        self._timer = self.set_interval(SECONDS_BETWEEN_LOOKS, self._look)
+        self.set_interval(SECONDS_BETWEEN_LOOKS, self._tick)
         if self._first_run:
             self._view(RunState(self._first_run))
         await self.action_open("train" if self._first_run else "data")
@@ -92,15 +92,14 @@ class Workspace(Screen[None]):
         session, self._reported = self.session, None
         if session.state and session.state.run.folder.exists():
             session.state = RunState(Run(session.state.run.folder))
-            self._timer.resume()
-        else:
-            session.state, session.report, session.composing = None, None, True
+        elif session.state:
+            others = _latest(session.state.run.record.lineage)
+            session.state, session.report, session.composing = next(iter(others), None), None, True
         self._look()
 
     def _view(self, state: RunState) -> None:
         self.session.state, self.session.report, self.session.composing = state, None, False
         self._reported = None
-        self._timer.resume()
 
     @work
     async def _read_dataset(self) -> None:
@@ -128,14 +127,18 @@ class Workspace(Screen[None]):
                     await self.action_open("train")
         self._look()
 
-    def _look(self) -> None:
+    def _tick(self) -> None:
         session = self.session
-        if (state := session.state) and state.live:
+        reading, was_live = not (session.dataset or session.trouble), session.live
+        # An ended run is read too, since another terminal may resume it.
+        if state := session.state:
             state.refresh()
-            if state.ended and state.ended.next:
-                self._view(RunState(Run(store.runs_folder() / state.ended.next)))
-        if not session.live and (session.dataset or session.trouble):
-            self._timer.pause()
+            if was_live and state.ended and state.ended.next:
+                self._view(RunState(control.latest_of_series(state.run)))
+        if reading or was_live or session.live:
+            self._look()
+
+    def _look(self) -> None:
         self._show()
         self._load_report()
 
@@ -189,24 +192,35 @@ class Workspace(Screen[None]):
         else:
             self.app.switch_screen(Home(Settings()))
 
-    @work(exclusive=True, group="leave")
+    @work
     async def action_leave(self) -> None:
-        if not ((state := self.session.state) and state.live):
+        if any(screen.name == "quit" for screen in self.app.screen_stack):
+            return
+        if not (live := self._live_runs()):
             self.app.exit()
             return
-        run = state.run
-        terms = [f"Run {run.label} is still training. It can go on without this terminal."]
-        choice = await self.app.push_screen_wait(Choose("Quit?", terms, {"k": "keep running", "s": "stop it"}))
+        terms = [f"Still training: {some([run.label for run in live])}. A run can go on without this terminal."]
+        choice = await self.app.push_screen_wait(
+            Choose("Quit?", terms, {"k": "keep running", "s": "stop"}, name="quit")
+        )
+        # A run may have ended meanwhile, or gone on to its next seed.
+        run = (live := self._live_runs() or live)[0]
         if choice == "k":
             self.app.exit(f"The run goes on. To come back: imgtui attach {run.id}")
         elif choice == "s":
-            with contextlib.suppress(OSError):
-                control.ask_to_stop(run)
+            for each in live:
+                control.ask_to_stop(each)
             self.app.exit(f"The run is stopping, with a checkpoint. To go on: imgtui resume {run.id}")
+
+    def _live_runs(self) -> list[Run]:
+        return _live(store.all_runs(self.session.lineage)) if self.session.lineage else []
+
+
+def _live(runs: list[Run]) -> list[Run]:
+    return [run for run in runs if RunState(run, epochs=False).live]
 
 
 def _latest(lineage: str) -> list[RunState]:
     """A live run if there is one, or else the newest."""
     runs = store.all_runs(lineage)
-    live = [run for run in runs if RunState(run, epochs=False).live]
-    return [RunState(run) for run in (live or runs)[:1]]
+    return [RunState(run) for run in (_live(runs) or runs)[:1]]
