@@ -32,11 +32,10 @@ class Dashboard(App[str | Exception]):
         yield Static(" imgtui  opening…", markup=False)
 
     def on_mount(self) -> None:
-        self.call_after_refresh(self._open)
         if not self.is_headless:
             threading.Thread(target=_leave_with_the_terminal, daemon=True).start()
 
-    def _open(self) -> None:
+    def on_ready(self) -> None:
         from imgtui.engine.runs.store import find_run
         from imgtui.tui.screens.home import Home
         from imgtui.tui.screens.workspace import Workspace

@@ -105,7 +105,7 @@ def _dashboard(data: Path | None, asked: Settings, run: str | None = None) -> No
         raise parting
     if parting:
         print(parting)
-    raise typer.Exit(dashboard.return_code or 0)
+    sys.exit(dashboard.return_code)
 
 
 def _need_a_terminal() -> None:
@@ -290,11 +290,20 @@ def _format(as_json: bool, as_csv: bool) -> str:
     return "json" if as_json else "csv" if as_csv else "text"
 
 
+def _only_opens_a_folder(words: list[str]) -> bool:
+    commands = {command.name or command.callback.__name__ for command in app.registered_commands if command.callback}
+    plain = all(word not in commands and word[:1] != "-" and Path(word).is_dir() for word in words)
+    return plain and len(words) < 2 and "_IMGTUI_COMPLETE" not in os.environ
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        # Typer's first parse imports pydantic, which would add half to the wait for the first frame.
+        if _only_opens_a_folder(words := sys.argv[1:]):
+            _dashboard(Path(words[0]) if words else None, Settings())
         app(prog_name="imgtui")
     except (ImgtuiError, OSError, MemoryError) as error:
         from imgtui.engine.text import printable

@@ -18,8 +18,8 @@ from imgtui.tui.widgets.chart import Chart, Curve
 from imgtui.tui.widgets.table import Table
 from imgtui.tui.widgets.text import ACCENT, BAD, GOOD, MUTED, WARNING, Part, bar, cell, lines, text
 
-# Drawing takes time from the training, and bytes over SSH.
-SECONDS_BETWEEN_CURVES = 2.0
+# Drawing takes time from the training, and bytes over SSH. It is done often only while a run is young.
+SECONDS_BETWEEN_CURVES = (1.0, 4.0)
 
 
 class Monitor(Vertical):
@@ -50,11 +50,12 @@ class Monitor(Vertical):
         about, pace = self.query_one("#about", Static), self.query_one("#pace", Static)
         if about.content != (content := self._about(state)):
             about.update(content)
-        pace.display = state.live
+        if pace.display != state.live:
+            pace.display = state.live
         pace.update(self._pace(state), layout=False)
         drawn = (state.run.id, state.status, bool(state.epochs), len(state.epochs), state.best_epoch)
         if drawn[:3] != self._drawn[:3] or (
-            drawn != self._drawn and time.monotonic() - self._drawn_at > SECONDS_BETWEEN_CURVES
+            drawn != self._drawn and time.monotonic() - self._drawn_at > SECONDS_BETWEEN_CURVES[state.seconds > 10]
         ):
             self._draw_epochs(state, afresh=drawn[:1] != self._drawn[:1])
             self._drawn, self._drawn_at = drawn, time.monotonic()
