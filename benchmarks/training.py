@@ -1,4 +1,4 @@
-"""Training against its peers: standin | fashion | photos DATA... | memory | gpu [PHOTOS]"""
+"""Training against its peers: standin | pretrained | fashion | photos DATA... | memory | gpu [PHOTOS]"""
 
 import resource
 import sys
@@ -40,6 +40,9 @@ def against_the_usual_loop(data: Path, recipe: tuple[object, ...], times: int) -
 
 def standin() -> None:
     against_the_usual_loop(standin_folder(), (), 5)
+
+
+def standin_pretrained() -> None:
     with fresh_home():
         choices = [("--model", "dinov2"), ("--model", "dinov2", "--tune", "last")]
         choices += [("--model", "resnet18", "--tune", tune) for tune in ("head", "last", "all")]
@@ -141,4 +144,13 @@ def gpu(photos: Path | None = None, device: str = "cuda") -> None:
 
 
 if __name__ == "__main__":
-    run_parts({"standin": standin, "fashion": on_fashion, "photos": photos, "memory": memory, "gpu": gpu})
+    run_parts(
+        {
+            "standin": standin,
+            "pretrained": standin_pretrained,
+            "fashion": on_fashion,
+            "photos": photos,
+            "memory": memory,
+            "gpu": gpu,
+        }
+    )

@@ -1,4 +1,4 @@
-"""What comes after training: photos PHOTOS OTHER_PHOTOS | small | commands DATA..."""
+"""What comes after training: photos PHOTOS OTHER_PHOTOS | flips PHOTOS | small | commands DATA..."""
 
 import shutil
 import time
@@ -44,7 +44,7 @@ def suspects(data: Path, scratch: Path) -> None:
     classes = sorted({file.parent.name for file in files})
     for file in random.choice(files, round(0.05 * len(files)), replace=False):
         wrong = random.choice([name for name in classes if name != file.parent.name])
-        flipped.add(str(file.rename(file.parent.with_name(wrong) / file.name).relative_to(root)))
+        flipped.add(str(file.rename(file.parent.with_name(str(wrong)) / file.name).relative_to(root)))
     report, top = engine.train(root), round(0.075 * len(files))
     ours = {each.path for each in engine.suspects(report)[:top]}
     print(f"{len(flipped)} flips; among the top {top} suspects imgtui has {len(ours & flipped)}")
@@ -65,10 +65,14 @@ def suspects(data: Path, scratch: Path) -> None:
 
 
 def photos(first: Path, second: Path) -> None:
-    with fresh_home() as scratch:
+    with fresh_home():
         for data, other in ((first, second), (second, first)):
             unsure(engine.train(data), other)
-        suspects(first, scratch)
+
+
+def flips(data: Path) -> None:
+    with fresh_home() as scratch:
+        suspects(data, scratch)
 
 
 def small() -> None:
@@ -100,4 +104,4 @@ def commands(*folders: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts({"photos": photos, "small": small, "commands": commands})
+    run_parts({"photos": photos, "flips": flips, "small": small, "commands": commands})

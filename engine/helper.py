@@ -78,8 +78,13 @@ class Helper:
         self._process.wait()
 
 
-def in_parallel(function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]]) -> Iterator[Result]:
-    """`function(*job)` for each job, in order, on every core, and never far ahead of the consumer."""
+def in_parallel(
+    function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], *, in_turns: bool = False
+) -> Iterator[Result]:
+    """`function(*job)` for each job, in order, on every core, and never far ahead of the consumer.
+
+    `in_turns` is for a consumer that needs every core itself: the helpers then rest while it works.
+    """
     workers = min(cores(), MOST_HELPERS, len(jobs))
     if len(jobs) < JOBS_WORTH_HELPERS or workers == 1:
         yield from (function(*job) for job in jobs)
@@ -97,7 +102,9 @@ def in_parallel(function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]]
     try:
         for job in jobs:
             waiting.append(threads.submit(call, job))
-            if len(waiting) > 2 * workers:
+            if in_turns and len(waiting) == 4 * workers:
+                yield from [waiting.popleft().result() for _ in range(len(waiting))]
+            elif not in_turns and len(waiting) > 2 * workers:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

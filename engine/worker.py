@@ -4,6 +4,7 @@ Started by torch's launcher with a folder as its argument, it is one rank of a r
 """
 
 import faulthandler
+import gc
 import importlib
 import json
 import os
@@ -28,8 +29,16 @@ from imgtui.engine.runs.store import Run
 from imgtui.engine.runs.testing import own_offer
 
 
+def _import_torch() -> None:
+    # torch makes a great many objects that never die. Collecting among them slows the import, and stalls epochs later.
+    gc.disable()
+    importlib.import_module("imgtui.engine.learn.training")
+    gc.freeze()
+    gc.enable()
+
+
 def serve() -> None:
-    loading = threading.Thread(target=importlib.import_module, args=["imgtui.engine.learn.training"], daemon=True)
+    loading = threading.Thread(target=_import_torch, daemon=True)
     loading.start()
     if not (job := sys.stdin.read()):
         return

@@ -10,7 +10,7 @@ from imgtui.engine.data.pixels import pixels_of
 from imgtui.engine.learn.augment import ACROSS, DRAWS, FLIP, TURN, augment, draw
 from imgtui.engine.learn.devices import Machine
 from imgtui.engine.learn.fit import epoch_order
-from imgtui.engine.learn.networks import Pool, to_float
+from imgtui.engine.learn.networks import Pool, dropout, to_float
 from imgtui.engine.learn.optimiser import Group, Optimiser
 from imgtui.engine.learn.trained import Trained
 from imgtui.engine.progress import quietly
@@ -60,6 +60,12 @@ def test_the_optimiser_is_adam():
 def test_quick_pooling_is_torchs(side):
     values = torch.randn(2, 3, side, 8)
     assert torch.equal(Pool(2, ceil_mode=True)(values), torch.nn.functional.max_pool2d(values, 2, ceil_mode=True))
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = dropout(torch.ones(333, 301), 0.3)
+    assert ((dropped == 0).float().mean().item(), dropped.mean().item()) == pytest.approx((0.3, 1), abs=0.01)
 
 
 def test_balancing_gives_each_class_its_share():

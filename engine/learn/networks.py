@@ -38,6 +38,15 @@ class Pool(nn.MaxPool2d):
         return torch.maximum(rows[..., ::2], rows[..., 1::2])
 
 
+def dropout(values: Tensor, share: float) -> Tensor:
+    """On a CPU torch draws one number at a time, a tenth of a small step. Here each draw decides for four values."""
+    if not values.is_cpu:
+        return nn.functional.dropout(values, share)
+    draws = torch.empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+    kept = draws[: values.numel()].view(values.shape) >= round(2**16 * share) - 2**15
+    return values * kept.to(values.dtype).div_(1 - share)
+
+
 class Reference(Body):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -138,10 +147,7 @@ class Classifier(nn.Module):
         if self.pretrained:
             features = (features.float() - self.centre) * self.scale
         if self.training and self.dropout:
-            # torch's own dropout draws its mask three times as slowly on a CPU.
-            features = features * (
-                (torch.rand_like(features, dtype=torch.float32) >= self.dropout) / (1 - self.dropout)
-            )
+            features = dropout(features, self.dropout)
         return nn.functional.linear(features, self.linear.weight, self.linear.bias)
 
     def forward(self, inputs: Tensor, start: str = "pixels") -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import islice, starmap
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from imgtui.engine.data.images import Array
 from imgtui.engine.data.incoming import Decoded, Input, decode_incoming, expand
 from imgtui.engine.data.prints import Known
 from imgtui.engine.helper import in_parallel
@@ -21,6 +23,7 @@ from imgtui.engine.runs.testing import sealed_from
 from imgtui.engine.scoring.answers import Prediction
 
 RUNNERS_UP = 2
+JOBS_AT_ONCE = 8
 SEALED = "a sealed test image: no prediction until this run has been tested"
 
 
@@ -43,22 +46,29 @@ class Model:
         """`predict`, holding only a few batches of pixels at a time."""
         sources, shape = list(expand(inputs)), self._trained.plan.shape
         batch = measuring_batch(shape, self._trained.machine)
-        at_once = batch * max(1, min(1024, 2**21 // (shape.width * shape.height)) // batch)
+        at_once = batch * max(1, min(384, 2**21 // (shape.width * shape.height)) // batch)
         jobs = [(sources[start : start + at_once], shape) for start in range(0, len(sources), at_once)]
         # Images in memory are decoded already, and sending them to a helper would cost more than it saves.
         in_memory = any(isinstance(source, Image.Image) for source in sources)
-        results = (decode_incoming(*job) for job in jobs) if in_memory else in_parallel(decode_incoming, jobs)
-        for number, (job, decoded) in enumerate(zip(jobs, results, strict=True)):
-            progress("predicting", number * at_once, len(sources))
-            yield from self._answer(job[0], decoded, batch)
+        on_cpu = self._trained.machine.device.type == "cpu"
+        results = starmap(decode_incoming, jobs) if in_memory else in_parallel(decode_incoming, jobs, in_turns=on_cpu)
+        # NumPy's threads spin for a while after each search for sealed images, in torch's way, so searches are few.
+        for first in range(0, len(jobs), JOBS_AT_ONCE):
+            decoded = list(islice(results, JOBS_AT_ONCE))
+            sealed = self._sealed.match(np.concatenate([each.prints for each in decoded])) >= 0
+            for number, each in enumerate(decoded):
+                progress("predicting", (first + number) * at_once, len(sources))
+                yield from self._answer(jobs[first + number][0], each, sealed[number * at_once :][:at_once], batch)
 
     @cached_property
     def _sealed(self) -> Known:
         return sealed_from(self._trained.run, self._trained.lineage)
 
-    def _answer(self, sources: list[str | Image.Image], decoded: Decoded, batch: int) -> Iterator[Prediction]:
+    def _answer(
+        self, sources: list[str | Image.Image], decoded: Decoded, sealed: Array, batch: int
+    ) -> Iterator[Prediction]:
         trained = self._trained
-        notes = dict.fromkeys(np.flatnonzero(self._sealed.match(decoded.prints) >= 0).tolist(), SEALED)
+        notes = dict.fromkeys(np.flatnonzero(sealed).tolist(), SEALED)
         notes |= {row: f"cannot be read: {why}" for row, why in decoded.faults.items()}
 
         def best_few(pictures: Tensor) -> list[Tensor]:

@@ -142,7 +142,7 @@ class RunState:
         return f"The worker was killed: by `kill -9`, by a restart, or by the system when memory ran out. {remedy}"
 
 
-def follow(run: Run, interval: float = 0.03) -> Iterator[RunState]:
+def follow(run: Run, interval: float = 0.05) -> Iterator[RunState]:
     """The state, again and again, until the run has ended."""
     state = RunState(run)
     while state.live:
