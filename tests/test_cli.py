@@ -76,7 +76,7 @@ def test_with_json_an_error_is_a_document_too():
     [
         b'model = "cnn"\nbatch_size = 8\nlr = 1e-4\naugment = true\nval_fraction = 0.25\n',
         b'\xef\xbb\xbfmodel = "cnn"\r\nbatch-size = 8.0\r\nLR = "0.0001"\r\naugment = "yes"\r\nval-fraction = "25%"',
-        b'[training]\nmodel = " cnn"\nbatch_size = 8\nlr = 0.0001\naugment = true\n[data]\nval_fraction = 0.25',
+        b'[training]\nmodel = " CNN"\nbatch_size = 8\nlr = 0.0001\naugment = true\n[data]\nval_fraction = 0.25',
     ],
 )
 def test_a_config_file_as_people_type_it(tmp_path, text):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from imgtui.engine.errors import InputError
+from imgtui.engine.runs.catalog import MODELS
 
 SWITCH_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -133,7 +134,7 @@ class Settings:
                 raise InputError(f"`{key}` is not a setting. {hint}")
             if name in parsed:
                 raise InputError(f"`{name}` is set twice. Keep one.")
-            if value is not None and not (value == "auto" == SETTINGS[name].default):
+            if value is not None and not (str(value).strip().lower() == "auto" == SETTINGS[name].default):
                 parsed[name] = _parse(name, value)
         return cls(**parsed)
 
@@ -174,6 +175,8 @@ def _parse(name: str, value: object) -> Any:
         raise InputError(f"--group-by {value} is not a regular expression ({error}). An example: '^(p\\d+)_'") from None
     except (ValueError, KeyError):
         raise InputError(f"{flag(name)} cannot be `{value}`. Give {SETTINGS[name].accepts}.") from None
+    if name == "model" and parsed.lower() in MODELS:
+        return parsed.lower()
     if name == "model" and is_weights_file(parsed):
         return str(Path(parsed).expanduser().absolute())
     return parsed

@@ -31,8 +31,8 @@ MOST_THUMBNAILS = 60
 
 class DataPane(Pane, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "screen.open('train')", "on to training"),
-        Binding("a", "augmented", "plain or augmented"),
+        Binding("enter", "screen.open('train')", "train"),
+        Binding("a", "augmented", "augmented"),
         Binding("m", "more", "more pictures"),
         Binding("p", "problems", "problems"),
     ]

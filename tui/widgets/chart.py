@@ -89,7 +89,7 @@ class Chart(Widget):
 
 def _ticks(low: float, high: float, about: int) -> list[float]:
     """Round numbers, from at or below `low` to at or above `high`."""
-    rough = max(high - low, 1e-3 * abs(high), 1e-6) / max(about, 1)
+    rough = max(high - low, 0.02 * abs(high), 1e-6) / max(about, 1)
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
     first = math.floor(low / step)

@@ -92,10 +92,13 @@ class Gallery(Widget):
 
     @work(exclusive=True)
     async def _fetch(self, positions: range, wide: int, tall: int) -> None:
-        load = self._load
+        load, truecolor = self._load, self.app.console.color_system != "256"
         try:
             tiles = await in_thread(
-                lambda: [(_blocks(tile.pixels, wide, tall), tile.caption) for tile in load(positions, wide, 2 * tall)]
+                lambda: [
+                    (_blocks(tile.pixels, wide, tall, truecolor), tile.caption)
+                    for tile in load(positions, wide, 2 * tall)
+                ]
             )
         except Exception as error:
             self.say(explain(error))
@@ -124,14 +127,21 @@ class Gallery(Widget):
         return Strip(segments).adjust_cell_length(self.size.width, plain)
 
 
-def _blocks(pixels: Array | None, wide: int, tall: int) -> list[list[Segment]]:
+def _blocks(pixels: Array | None, wide: int, tall: int, truecolor: bool) -> list[list[Segment]]:
     if pixels is None:
         return []
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).convert("RGB")
     scale = min(wide / image.width, 2 * tall / image.height)
     size = (max(1, round(image.width * scale)), max(2, round(image.height * scale / 2) * 2))
-    rows = np.asarray(image.resize(size, Image.Resampling.BICUBIC if scale < 2 else Image.Resampling.NEAREST)).tolist()
-    colours = [[Color.from_triplet(ColorTriplet(*pixel)) for pixel in row] for row in rows]
+    image = image.resize(size, Image.Resampling.BICUBIC if scale < 2 else Image.Resampling.NEAREST)
+    if truecolor:
+        colours = [[Color.from_triplet(ColorTriplet(*pixel)) for pixel in row] for row in np.asarray(image).tolist()]
+    else:
+        # Rich's own way down to 256 colours turns a dark brown into red. The first 16 vary between terminals.
+        palette = Image.new("P", (1, 1))
+        palette.putpalette([level for number in range(16, 256) for level in Color.from_ansi(number).get_truecolor()])
+        nearest = np.asarray(image.quantize(palette=palette, dither=Image.Dither.NONE)).tolist()
+        colours = [[Color.from_ansi(16 + number) for number in row] for row in nearest]
     pairs = zip(colours[::2], colours[1::2], strict=True)
     return [
         [Segment("▀", Style.from_color(upper, lower)) for upper, lower in zip(*pair, strict=True)] for pair in pairs

@@ -72,7 +72,7 @@ class Matrix(Table):
             number = self.score.cells.get((truth, called), 0)
             share = number / max(figures.n, 1)
             shown = "·" if not number else f"{share:.0%}" if self.shares else str(number)
-            colour = "$success" if truth == called else "$error"
+            colour = "$primary" if truth == called else "$error"
             style = f"on {colour} {round(15 + 45 * share**0.5)}%" if number else MUTED
             if (row, column) == (self.cursor, self._column) and self.has_focus:
                 style = CURSOR
