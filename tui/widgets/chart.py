@@ -13,6 +13,8 @@ from imgtui.tui.widgets.text import ACCENT, BAD, GOOD, MUTED, WARNING, lines, te
 
 # plotext writes a palette number, which stands for one of the theme's colours.
 STYLES = (MUTED, ACCENT, WARNING, GOOD, BAD, "$text-accent")
+# plotext computes in single precision, in which a diverged loss overflows.
+HIGHEST = 1e12
 _COLOURED = re.compile(r"\x1b\[38;5;(\d+)m([^\x1b]*)|\x1b\[[\d;]*m|([^\x1b]+)")
 
 
@@ -41,7 +43,7 @@ class Chart(Widget):
         # plotext aborts the process on NaN, and a diverged run logs one.
         series = [
             [
-                (epoch, value)
+                (epoch, min(value, HIGHEST))
                 for epoch, value in enumerate(curve.values, 1)
                 if value is not None and math.isfinite(value)
             ]
