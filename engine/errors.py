@@ -44,10 +44,11 @@ def explain(error: BaseException) -> str:
         if error.errno in (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.EEXIST):
             return f"Cannot write: {error.strerror}{where}. Make that a writable folder, or {elsewhere}."
         return f"{error.strerror}{where}."
-    return f"{type(error).__name__}: {error}"
+    return f"{type(error).__name__}: {str(error).rstrip('.')}."
 
 
 def is_out_of_memory(error: BaseException) -> bool:
     # torch reports a failed allocation as a RuntimeError, on the CPU as on a GPU.
     signs = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc", "alloc_failed")
-    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)
+    from_onednn = str(error) == "could not create a primitive"
+    return isinstance(error, MemoryError) or from_onednn or any(sign in str(error).lower() for sign in signs)

@@ -13,7 +13,7 @@ from PIL import Image
 
 from imgtui import engine
 from imgtui.engine import ImgtuiError, InputError
-from imgtui.engine.learn import export
+from imgtui.engine.learn import calibration, export, tensors
 
 
 def validation_answers(report):
@@ -97,3 +97,8 @@ def test_strange_pictures_are_unsure_and_most_of_its_own_are_answered(standin_co
     assert report.validation.answered.n >= 0.85 * 160
     assert (test.score.n, test.answered.accuracy > test.score.accuracy) == (400, True)
     assert test.calibration_error < 0.06
+
+
+def test_the_reference_features_stay_small_however_wide_the_model(data, monkeypatch):
+    monkeypatch.setattr(calibration, "MOST_REFERENCE_VALUES", 10_000)
+    assert tensors.load(quick(data).run.calibration_file)[1]["references"].shape == (5, 2048)

@@ -13,6 +13,8 @@ from imgtui.engine.learn.networks import Classifier
 from imgtui.engine.learn.tensors import Tensors
 
 MOST_REFERENCES, MOST_FOR_FITTING = 1000, 5000
+# The reference network on large pictures has features by the hundred thousand.
+MOST_REFERENCE_VALUES = 2**23
 # The shares of validation images that may be called unsure, for each of the two reasons.
 LEAST_CONFIDENT, FARTHEST = 0.05, 0.04
 ALWAYS_CONFIDENT = 0.9
@@ -61,9 +63,10 @@ class Judged(nn.Module):
 def fit_judge(model: Classifier, examples: Examples, batch: int, progress: Callable[[int, int], None]) -> Judged:
     model.eval()
     labels, feed = examples.labels, examples.feed
-    train = examples.train[
-        stratified_sample(labels[examples.train], max(MOST_REFERENCES, 2 * model.linear.out_features))
-    ]
+    references = min(
+        max(MOST_REFERENCES, 2 * model.linear.out_features), 1 + MOST_REFERENCE_VALUES // model.body.features
+    )
+    train = examples.train[stratified_sample(labels[examples.train], references)]
     val = examples.val[stratified_sample(labels[examples.val], MOST_FOR_FITTING)]
     (known,) = infer(lambda inputs: [model.features(inputs, examples.start)], feed, train, batch, progress)
     # Half precision halves a run on disk. The limits are fitted to the rounded values, so nothing shifts later.

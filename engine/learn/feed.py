@@ -97,8 +97,12 @@ def infer(
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[Tensor]:
     """What `function` gives for each position, on the CPU. Every image is seen exactly once."""
-    outputs = []
+    outputs: list[Tensor] = []
     for number, rows in enumerate(feed.stream(pieces(positions, batch))):
-        progress(number * batch, len(positions))
-        outputs.append(apply(function, rows))
-    return [torch.cat(parts).cpu() for parts in zip(*outputs, strict=True)]
+        progress(start := number * batch, len(positions))
+        parts = apply(function, rows)
+        # Small results kept between large activations would fragment the heap, which would then grow with each batch.
+        outputs = outputs or [part.new_empty(len(positions), *part.shape[1:]) for part in parts]
+        for output, part in zip(outputs, parts, strict=True):
+            output[start : start + len(part)] = part
+    return [output.cpu() for output in outputs]
