@@ -51,7 +51,7 @@ class Chart(Widget):
         ]
         width, height = self.size
         if not any(series) or width < 12 or height < 3:
-            return text(("The curves appear after the first epoch.", MUTED))
+            return text(("No epoch has finished yet.", MUTED))
         import plotext
 
         plotext.terminal.limit(False, False)
