@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from imgtui.engine.data.images import TEST, TRAIN, VAL
+import numpy as np
+
+from imgtui.engine.data.images import TEST, TRAIN, VAL, Array
 from imgtui.engine.data.problems import Problem
 from imgtui.engine.data.walk import File, Folder, Skipped, walk
 from imgtui.engine.errors import InputError
@@ -46,13 +48,17 @@ class ClassNames:
     """Finds a class by a folder's name, whatever its case or Unicode form."""
 
     def __init__(self, classes: Sequence[str]) -> None:
-        self._exact = set(classes)
+        self._exact = {name: label for label, name in enumerate(classes)}
         spellings = Counter(name.casefold() for name in classes)
         # `A` and `a` side by side are two classes, and then only the exact spelling will do.
         self._folded = {name.casefold(): name for name in classes if spellings[name.casefold()] == 1}
 
     def find(self, name: str) -> str | None:
         return name if name in self._exact else self._folded.get(name.casefold())
+
+    def labels(self, names: Sequence[str]) -> Array:
+        """Each name's position among the classes, or -1."""
+        return np.array([self._exact.get(self.find(name) or "", -1) for name in names], np.int32)
 
 
 def class_name(folder: Folder) -> str:

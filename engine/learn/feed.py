@@ -61,6 +61,9 @@ class Examples:
     # Cached augmented features follow the plain rows, one set of training images after another.
     views: int = 0
 
+    def measuring_batch(self, shape: Shape) -> int:
+        return 2048 if self.start == "features" else measuring_batch(shape, self.feed.machine)
+
 
 def pieces(positions: Array, size: int) -> list[Array]:
     return [positions[start : start + size] for start in range(0, len(positions), size)]

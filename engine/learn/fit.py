@@ -18,7 +18,7 @@ from imgtui.engine.data.images import Array
 from imgtui.engine.errors import InputError, is_out_of_memory
 from imgtui.engine.learn import tensors
 from imgtui.engine.learn.augment import augment, draw
-from imgtui.engine.learn.feed import Examples, as_input, infer, measuring_batch, pieces
+from imgtui.engine.learn.feed import Examples, as_input, infer, pieces
 from imgtui.engine.learn.networks import Classifier
 from imgtui.engine.learn.optimiser import Group, Optimiser, one_cycle
 from imgtui.engine.learn.tensors import Tensors
@@ -113,7 +113,7 @@ class Fitter:
             seen += len(logs)
             return [-logs.gather(1, truth[seen - len(logs) : seen, None])[:, 0], *logs.max(dim=1)]
 
-        batch = 2048 if examples.start == "features" else measuring_batch(self.plan.shape, self._machine)
+        batch = examples.measuring_batch(self.plan.shape)
         parts = crew.gather([column.numpy() for column in infer(judge, examples.feed, mine, batch, progress)])
         losses, best, called = map(np.concatenate, zip(*filter(None, parts), strict=True))
         return Measurement(float(losses.mean(dtype=np.float64)), called.astype(np.int32), np.exp(best))

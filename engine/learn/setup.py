@@ -1,7 +1,7 @@
 """From a run's manifest to a model and its examples, and the choices that take a model to make."""
 
 from dataclasses import replace
-from functools import cache
+from functools import partial
 
 import numpy as np
 import torch
@@ -105,7 +105,7 @@ class Setup:
         return embedder.features(embedder.early() if _caches_early(plan, model) else None)
 
     def _embedder(self, plan: Plan, model: Classifier) -> Embedder:
-        pixels = cache(lambda: self.pixels(plan.shape))
+        pixels = partial(self.pixels, plan.shape)
         return Embedder(model, plan, self.machine, self.images.prints["file"], pixels, self.progress)
 
     def _draft(self, asked: Settings) -> Plan:

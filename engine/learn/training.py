@@ -13,7 +13,7 @@ from imgtui.engine.errors import DamagedError, ImgtuiError
 from imgtui.engine.learn import tensors
 from imgtui.engine.learn.calibration import fit_judge
 from imgtui.engine.learn.devices import Machine
-from imgtui.engine.learn.feed import Examples, infer, measuring_batch
+from imgtui.engine.learn.feed import Examples, infer
 from imgtui.engine.learn.fit import Fitter, Measurement
 from imgtui.engine.learn.models import build, load_kept
 from imgtui.engine.learn.networks import Classifier
@@ -96,9 +96,10 @@ class _Epochs:
         plan, at = self._plan, self._at
         self._refuse_divergence()
         if plan.head_competes and at.best_epoch is None and not at.steps_done:
-            self._judge(0, self._fitter.measure(self._setup.val))
+            val = self._fitter.measure(self._setup.val)
+            self._judge(0, result := self._result(val), val.loss)
             self._checkpoint()
-            self._keep()
+            self._keep(result)
         while at.epochs_done < plan.epochs:
             if plan.patience and at.epochs_done - (at.best_epoch or 0) >= plan.patience:
                 self._reporter.log(Note(f"Stopped early: {plan.patience} epochs in a row brought no improvement."))
@@ -117,7 +118,8 @@ class _Epochs:
                 self._checkpoint()
                 raise Stopped
         train, val = fitter.measure(self._sample), fitter.measure(self._setup.val)
-        score = self._result(val).score
+        result = self._result(val)
+        score = result.score
         at.epochs_done, at.steps_done = epoch, 0
         at.last = {
             "train_loss": train.loss,
@@ -128,10 +130,10 @@ class _Epochs:
             "seconds": time.perf_counter() - began,
         }
         if math.isfinite(val.loss):
-            self._judge(epoch, val)
+            self._judge(epoch, result, val.loss)
         self._checkpoint()
         if at.best_epoch == epoch:
-            self._keep()
+            self._keep(result)
         self._reporter.log(Epoch(epoch, **at.last | {"seconds": time.perf_counter() - began}))
         self._refuse_divergence()
 
@@ -150,12 +152,11 @@ class _Epochs:
     def _result(self, val: Measurement) -> Result:
         return Result(self._run.data_folder(), self._val_images, val.called, val.confidence, None)
 
-    def _judge(self, epoch: int, val: Measurement) -> None:
-        self._latest = self._result(val)
-        if (reached := merit(self._latest.score.balanced_accuracy, val.loss)) > self._at.best_merit:
+    def _judge(self, epoch: int, result: Result, loss: float) -> None:
+        if (reached := merit(result.score.balanced_accuracy, loss)) > self._at.best_merit:
             self._at.best_epoch, self._at.best_merit = epoch, reached
 
-    def _keep(self) -> None:
+    def _keep(self, result: Result) -> None:
         if self._crew.leads:
             assert self._at.best_epoch is not None
             state = self._fitter.model.own_state()
@@ -165,8 +166,8 @@ class _Epochs:
                 epoch=self._at.best_epoch,
                 backbone=self._plan.backbone,
             )
-            self._run.save_validation(self._latest)
-            self._reporter.log(Kept(self._at.best_epoch, self._latest.score.headline.to_json()))
+            self._run.save_validation(result)
+            self._reporter.log(Kept(self._at.best_epoch, result.score.headline.to_json()))
 
     def _checkpoint(self) -> None:
         if self._crew.leads:
@@ -189,8 +190,7 @@ class _Epochs:
             return Position()
         self._fitter.restore(header, state)
         if unkept:
-            self._latest = self._result(self._fitter.measure(self._setup.val))
-            self._keep()
+            self._keep(self._result(self._fitter.measure(self._setup.val)))
         if at.last and logged < at.epochs_done:
             self._reporter.log(Epoch(at.epochs_done, **at.last))
         return at
@@ -198,13 +198,12 @@ class _Epochs:
 
 def calibrate(setup: Setup, plan: Plan, model: Classifier, examples: Examples, progress: Progress) -> None:
     """Fit the judge of the kept weights, and store their validation result with it."""
-    run, batch = setup.run, measuring_batch(plan.shape, setup.machine)
+    run, batch = setup.run, examples.measuring_batch(plan.shape)
     weights = load_kept(model, run)
 
     def report(done: int, total: int) -> None:
         progress("calibrating", done, total)
 
-    batch = 2048 if examples.start == "features" else batch
     judged = fit_judge(model, examples, batch, report)
     answers = infer(lambda inputs: judged.answers(inputs, examples.start), examples.feed, setup.val, batch, report)
     run.save_validation(Result(run.data_folder(), setup.images.take(setup.val), *(each.numpy() for each in answers)))

@@ -35,11 +35,6 @@ def locate(old: Images, today: Images) -> Array:
     return rows
 
 
-def _labels_today(old: Images, today: Images) -> Array:
-    known, position = ClassNames(today.classes), {name: label for label, name in enumerate(today.classes)}
-    return np.array([position.get(known.find(name) or "", -1) for name in old.classes])
-
-
 def changes_since_last_run(dataset: Dataset) -> Changes | None:
     for run in store.all_runs(dataset.lineage):
         if run.record.fingerprint == store.fingerprint(dataset.images):
@@ -47,7 +42,7 @@ def changes_since_last_run(dataset: Dataset) -> Changes | None:
         with contextlib.suppress(DamagedError):
             old, today = run.manifest, dataset.images
             rows = locate(old, today)
-            relabelled = (_labels_today(old, today)[old.labels] != today.labels[rows]) & (rows >= 0)
+            relabelled = (ClassNames(today.classes).labels(old.classes)[old.labels] != today.labels[rows]) & (rows >= 0)
             return Changes(len(today) - len(np.unique(rows[rows >= 0])), int(relabelled.sum()), int((rows < 0).sum()))
     return None
 
@@ -76,7 +71,7 @@ def compare(first: Run, second: Run) -> Comparison:
     called = np.full((2, len(today)), -2)
     for answers, result in zip(called, results, strict=True):
         rows = locate(result.images, today)
-        known = _labels_today(result.images, today)
+        known = ClassNames(today.classes).labels(result.images.classes)
         answers[rows[rows >= 0]] = known[result.called[rows >= 0]]
         # A run cannot be right about a class that has since been added or renamed.
         answers[~np.isin(today.labels, known)] = -2

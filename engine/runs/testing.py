@@ -111,8 +111,7 @@ def own_offer(run: Run, test_dir: Path | str | None, progress: Progress) -> Offe
     if not len(images):
         raise InputError(NO_TEST_SET)
 
-    known, position = ClassNames(run.record.classes), {name: label for label, name in enumerate(run.record.classes)}
-    labels = np.array([position.get(known.find(name) or "", -1) for name in images.classes], np.int32)[images.labels]
+    labels = ClassNames(run.record.classes).labels(images.classes)[images.labels]
     images = replace(images, classes=run.record.classes, labels=labels)
     familiar = _familiar(images, used, options) & (labels >= 0)
     doubtful = in_disguise & (images.prints["reach"] == 0) & (Known(run.manifest.prints).same(images.prints) < 0)
