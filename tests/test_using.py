@@ -73,9 +73,10 @@ def test_predicting_is_no_side_door_to_the_test_set(data, tmp_path):
         assert [(each.label, "sealed" in each.note) for each in engine.load_model(source).predict(*inputs)] == [
             (None, True)
         ] * 3
-    assert all(each.label for each in engine.load_model(tested).predict(*inputs))
+    model = engine.load_model(tested)
+    assert all(each.label for each in model.predict(*inputs))
     make_classes(data, {"ant": 10}, start=100)
-    assert sum(each.label is None for each in engine.load_model(tested).predict(data)) == 2
+    assert sum(each.label is None for each in model.predict(data)) == 2
     assert "no figure to quote" in (tmp_path / "out/README.md").read_text()
 
 

@@ -1,7 +1,6 @@
 """Labels for new pictures, streamed."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from itertools import islice, starmap
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from torch import Tensor
 
 from imgtui.engine.data.images import Array
 from imgtui.engine.data.incoming import Decoded, Input, decode_incoming, expand
-from imgtui.engine.data.prints import Known
 from imgtui.engine.helper import in_parallel
 from imgtui.engine.learn.devices import Machine
 from imgtui.engine.learn.feed import Feed, infer, measuring_batch
@@ -52,17 +50,15 @@ class Model:
         in_memory = any(isinstance(source, Image.Image) for source in sources)
         on_cpu = self._trained.machine.device.type == "cpu"
         results = starmap(decode_incoming, jobs) if in_memory else in_parallel(decode_incoming, jobs, in_turns=on_cpu)
+        # Asked anew for each call, since the dataset may have sealed more images while this model was loaded.
+        withheld = sealed_from(self._trained.run, self._trained.lineage)
         # NumPy's threads spin for a while after each search for sealed images, in torch's way, so searches are few.
         for first in range(0, len(jobs), JOBS_AT_ONCE):
             decoded = list(islice(results, JOBS_AT_ONCE))
-            sealed = self._sealed.match(np.concatenate([each.prints for each in decoded])) >= 0
+            sealed = withheld.match(np.concatenate([each.prints for each in decoded])) >= 0
             for number, each in enumerate(decoded):
                 progress("predicting", (first + number) * at_once, len(sources))
                 yield from self._answer(jobs[first + number][0], each, sealed[number * at_once :][:at_once], batch)
-
-    @cached_property
-    def _sealed(self) -> Known:
-        return sealed_from(self._trained.run, self._trained.lineage)
 
     def _answer(
         self, sources: list[str | Image.Image], decoded: Decoded, sealed: Array, batch: int
