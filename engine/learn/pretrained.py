@@ -1,7 +1,6 @@
-"""Finding a backbone's weights, on the hub or in a file, and keeping them with the run."""
+"""From a model's name or file to a loaded backbone, which is kept with the run."""
 
 import difflib
-import io
 import json
 import os
 import shutil
@@ -9,23 +8,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 import timm
 import torch
-from huggingface_hub.errors import RemoteEntryNotFoundError
-from tqdm import tqdm
 
 from imgtui.engine import storage
 from imgtui.engine.data.decode import Shape
-from imgtui.engine.errors import InputError
-from imgtui.engine.learn import tensors
-from imgtui.engine.learn.backbones import Backbone, as_body
+from imgtui.engine.errors import InputError, is_out_of_memory
+from imgtui.engine.learn import hub, tensors
+from imgtui.engine.learn.backbones import Backbone, Transformer, as_body
 from imgtui.engine.progress import Progress
 from imgtui.engine.runs.catalog import MODELS, PRETRAINED
 from imgtui.engine.runs.plan import Plan
 from imgtui.engine.runs.settings import is_weights_file
 from imgtui.engine.runs.store import Run, backbones_folder
-from imgtui.engine.text import size_in_words
 
 
 def fetch_backbone(plan: Plan, run: Run, progress: Progress) -> tuple[Plan, Backbone]:
@@ -34,26 +29,30 @@ def fetch_backbone(plan: Plan, run: Run, progress: Progress) -> tuple[Plan, Back
     is_local = is_weights_file(plan.model)
     architecture = _architecture_of(Path(plan.model)) if is_local else _timm_name(plan.model)
     config: Any = timm.models.get_pretrained_cfg(architecture)
-    source = Path(plan.model) if is_local else _download(architecture, config, progress)
+    source, digest = (Path(plan.model), None) if is_local else hub.download(architecture, config, progress)
     progress("loading the backbone", 0, 0)
     shape = _on_the_patch_grid(architecture, plan.shape)
+    net = None
     try:
-        net = _create(architecture, shape, source)
-    except MemoryError:
-        raise
+        net = _loaded(architecture, shape, source)
+        body = as_body(net, shape, depth)
     except Exception as error:
-        remedy = "Check the file." if is_local else f"If the download is damaged, delete {source.resolve()}."
-        cause = str(error).strip().partition("\n")[0][:200]
-        raise InputError(f"Cannot load {source} as {architecture} at {shape} ({cause}). {remedy}") from error
-    identity = storage.name_for(storage.file_hash(source), architecture, shape.width, shape.height)
+        if is_out_of_memory(error):
+            raise
+        cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+        _, height, width = config.input_size
+        if net is not None or _loads_at(architecture, replace(shape, width=width, height=height), source):
+            raise InputError(f"{plan.model} cannot take pictures of {shape} ({cause}). Try --size {width}.") from error
+        remedy = "Check the file." if is_local else f"Delete {source.resolve()} to download it anew, or upgrade timm."
+        raise InputError(f"Cannot load {source} as {architecture} ({cause}). {remedy}") from error
+    with torch.no_grad():
+        if not isinstance(body, Transformer) and net(torch.zeros(1, 3, shape.height, shape.width)).ndim != 2:
+            raise InputError(f"{plan.model} gives features for each patch, not each picture. Choose another --model.")
+    identity = storage.name_for(digest or storage.file_hash(source), architecture, shape.width, shape.height)
     _keep(net, backbones_folder() / f"{identity}.safetensors", run.backbone_file)
     licence = "that of the weights file" if is_local else config.license or "see the model's page on the hub"
     plan = replace(plan, shape=shape, architecture=architecture, backbone=identity, licence=licence)
-    try:
-        return replace(plan, mean=list(config.mean), std=list(config.std)), as_body(net, shape, depth)
-    except (RuntimeError, AssertionError, ValueError) as error:
-        side = config.input_size[-1]
-        raise InputError(f"{plan.model} cannot take pictures of {shape} ({error}). Try --size {side}.") from error
+    return replace(plan, mean=list(config.mean), std=list(config.std)), body
 
 
 def rebuild_backbone(plan: Plan, stored: Path | None) -> Backbone:
@@ -83,15 +82,39 @@ def _timm_name(model: str) -> str:
     )
 
 
-def _create(architecture: str, shape: Shape, source: Path | None) -> Any:
+def _create(architecture: str, shape: Shape, weights: tensors.Tensors | None) -> Any:
     options: dict[str, Any] = {"num_classes": 0}
     if timm.models.get_pretrained_cfg(architecture).fixed_input_size:  # type: ignore[union-attr]
         options["img_size"] = (shape.height, shape.width)
-    if source:
+    if weights is not None:
         # As a state dict, since timm hands some architectures' files to a loader for another format.
-        overlay = {"state_dict": timm.models.load_state_dict(str(source)), "custom_load": False}
+        overlay = {"state_dict": dict(weights), "custom_load": False}
         options |= {"pretrained": True, "pretrained_cfg_overlay": overlay}
     return timm.create_model(architecture, **options)
+
+
+def _loaded(architecture: str, shape: Shape, source: Path) -> Any:
+    """Without a classifier timm loads leniently: what the file lacks stays random, in silence."""
+    weights = timm.models.load_state_dict(str(source))
+    if not weights:  # timm would take that for no weights given, and go to the network.
+        raise ValueError("it holds no tensors")
+    net = _create(architecture, shape, weights)
+    if any(name not in weights for name, _ in net.named_parameters()):
+        # timm renames the tensors of some files, so a name proves nothing. A second network shows what is random.
+        twin = _create(architecture, shape, timm.models.load_state_dict(str(source)))
+        for (name, ours), theirs in zip(net.named_parameters(), twin.parameters(), strict=True):
+            if not torch.equal(ours, theirs):
+                raise ValueError(f"it has no weights for {name}")
+    return net
+
+
+def _loads_at(architecture: str, shape: Shape, source: Path) -> bool:
+    """Some networks refuse a size as they are built, and the file is not to blame for that."""
+    try:
+        _loaded(architecture, shape, source)
+    except Exception:
+        return False
+    return True
 
 
 def _on_the_patch_grid(architecture: str, shape: Shape) -> Shape:
@@ -101,42 +124,6 @@ def _on_the_patch_grid(architecture: str, shape: Shape) -> Shape:
     patch = int(digits) if found and digits.isdigit() else 1
     width, height = (max(1, round(side / patch)) * patch for side in (shape.width, shape.height))
     return replace(shape, width=width, height=height)
-
-
-def _download(architecture: str, config: Any, progress: Progress) -> Path:
-    if not config.hf_hub_id:
-        raise InputError(f"timm has no weights for {architecture}. Give a weights file, or use --model scratch.")
-    names = list(filter(None, ["model.safetensors", config.hf_hub_filename, "pytorch_model.bin"]))
-    for name in names:
-        if isinstance(cached := huggingface_hub.try_to_load_from_cache(config.hf_hub_id, name), str):
-            return Path(cached)
-
-    class Reporting(tqdm):  # type: ignore[misc]
-        def __init__(self, **options: Any) -> None:
-            super().__init__(total=options.get("total"), initial=options.get("initial", 0), file=io.StringIO())
-
-        def update(self, n: float | None = 1) -> None:
-            self.n += n
-            progress(f"downloading {architecture} ({size_in_words(self.total or 0)})", self.n, self.total or 0)
-
-    progress(f"downloading {architecture}", 0, 0)
-    failure: Exception | None = None
-    for name in names:
-        try:
-            return Path(huggingface_hub.hf_hub_download(config.hf_hub_id, name, tqdm_class=Reporting))
-        except RemoteEntryNotFoundError as error:
-            failure = error
-        except Exception as error:
-            if isinstance(error, OSError) and error.errno:
-                raise
-            failure = error
-            break
-    raise InputError(
-        f"The weights of {architecture} are not on this machine and cannot be downloaded ({type(failure).__name__}). "
-        f"On a machine with a network, fetch https://huggingface.co/{config.hf_hub_id}/resolve/main/{names[0]}, copy "
-        f"it here as {architecture}.safetensors, and give that to --model. Or train from scratch, with no download: "
-        "--model scratch."
-    ) from failure
 
 
 def _architecture_of(file: Path) -> str:
@@ -150,6 +137,8 @@ def _architecture_of(file: Path) -> str:
             tag = told.get("pretrained_cfg", {}).get("tag")
             return _timm_name(f"{told['architecture']}.{tag}" if tag else told["architecture"])
         shapes = {name: tensor.shape for name, tensor in timm.models.load_state_dict(str(file)).items()}
+    except InputError:
+        raise
     except Exception as error:
         raise InputError(
             f"{file} is not a file of weights ({type(error).__name__}). Give safetensors or a state dict."

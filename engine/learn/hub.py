@@ -1,0 +1,183 @@
+"""A backbone's weights from the Hugging Face cache or hub: checked, mended if damaged, and stoppable meanwhile."""
+
+import functools
+import io
+import re
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeVar
+
+import huggingface_hub
+from huggingface_hub import constants
+from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled, RemoteEntryNotFoundError
+from tqdm import tqdm
+
+from imgtui.engine import storage
+from imgtui.engine.errors import InputError
+from imgtui.engine.progress import Progress
+from imgtui.engine.text import size_in_words
+
+Value = TypeVar("Value")
+
+# Between attempts to reach the hub. Its client, left to itself, waits over six minutes for one that is silent.
+PAUSES = (1.0, 2.0)
+# A full, read-only or misplaced cache. Xet tells these in the text of a RuntimeError.
+_DISK_TROUBLE = re.compile(
+    "No space left on device|quota exceeded|File too large|Read-only file system|Permission denied|Not a directory"
+)
+
+
+class _ChecksumError(Exception):
+    """Two downloads in a row were damaged."""
+
+
+def download(architecture: str, config: Any, progress: Progress) -> tuple[Path, str]:
+    """The file that timm's `config` stands for, and its SHA-256. An intact one in the cache needs no network."""
+    if not config.hf_hub_id:
+        if config.url:
+            by_hand = _by_hand(architecture, config.url)
+            raise InputError(f"{architecture} is not on the model hub. Choose another model. {by_hand}")
+        raise InputError(f"timm has no weights for {architecture}. Give a weights file, or use --model scratch.")
+    repo, _, revision = config.hf_hub_id.partition("@")
+    pickled = config.hf_hub_filename or "pytorch_model.bin"
+    names = [str(Path(pickled.replace("pytorch_model", "model")).with_suffix(".safetensors")), pickled]
+    damaged = False
+    try:
+        for name in names:
+            if isinstance(cached := huggingface_hub.try_to_load_from_cache(repo, name, None, revision or None), str):
+                if digest := _hash_if_intact(Path(cached)):
+                    return Path(cached), digest
+                damaged, names = True, [name]
+                break
+        try:
+            return _fetch(repo, names[0], revision or None, damaged, architecture, progress)
+        except RemoteEntryNotFoundError:
+            return _fetch(repo, names[-1], revision or None, damaged, architecture, progress)
+    except MemoryError:
+        raise
+    except Exception as error:
+        state = "damaged in the Hugging Face cache" if damaged else "not on this machine"
+        url = f"https://huggingface.co/{repo}/resolve/{revision or 'main'}/{names[0]}"
+        raise InputError(
+            f"The weights of {architecture} are {state} and cannot be downloaded: {_cause_and_remedy(error)} "
+            f"{_by_hand(architecture, url)}"
+        ) from error
+
+
+def _fetch(
+    repo: str, name: str, revision: str | None, damaged: bool, architecture: str, progress: Progress
+) -> tuple[Path, str]:
+    url = huggingface_hub.hf_hub_url(repo, name, revision=revision)
+    about = _watching(lambda: _ask_about(url), lambda: progress(f"asking the model hub for {architecture}", 0, 0))
+    size, bars = about.size or 0, list[Any]()
+    stage = f"downloading {architecture} ({size_in_words(size)})"
+    # Plain HTTP gives up after six timeouts, and reports only every 10 MB. Xet reports often, and waits far longer.
+    by_xet = about.xet_file_data and not constants.HF_HUB_DISABLE_XET and find_spec("hf_xet")
+    seen, moved_at = 0, time.monotonic()
+
+    class Counting(tqdm):  # type: ignore[misc]
+        """It only counts: Xet makes two, calls them on a thread of its own, and swallows what they raise."""
+
+        def __init__(self, **options: Any) -> None:
+            super().__init__(total=options.get("total"), file=io.StringIO(), disable=False)
+            bars.append(self)
+
+    def look() -> None:
+        nonlocal seen, moved_at
+        done = max((bar.n for bar in bars), default=0)
+        # Without a bar, this may be waiting for another process that downloads the same file.
+        if done != seen or not bars:
+            seen, moved_at = done, time.monotonic()
+        try:
+            progress(stage, min(done, size), size)
+            if by_xet and bars and time.monotonic() - moved_at > 6 * constants.HF_HUB_DOWNLOAD_TIMEOUT:
+                raise TimeoutError("timed out")
+        except BaseException:
+            # The client never resumes or removes what a process leaves. A bar shows that the file's lock is ours.
+            if bars:
+                for partial in Path(constants.HF_HUB_CACHE).glob(f"*/blobs/{about.etag}.*.incomplete"):
+                    partial.unlink(missing_ok=True)
+            raise
+
+    transfer = functools.partial(huggingface_hub.hf_hub_download, repo, name, revision=revision, tqdm_class=Counting)
+    for force in (damaged, True):
+        bars.clear()
+        path = Path(_watching(functools.partial(transfer, force_download=force), look))
+        if digest := _hash_if_intact(path, about.etag):
+            return path, digest
+    raise _ChecksumError
+
+
+def _ask_about(url: str) -> huggingface_hub.HfFileMetadata:
+    for pause in PAUSES:
+        try:
+            return huggingface_hub.get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+        except Exception as error:
+            if isinstance(error, OfflineModeIsEnabled) or _status(error) in (401, 403, 404):
+                raise
+        time.sleep(pause)
+    return huggingface_hub.get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+
+
+def _watching(work: Callable[[], Value], look: Callable[[], None]) -> Value:
+    """Nothing interrupts the hub's client, so it runs on a thread that is left behind if `look` raises."""
+    outcome: Future[Value] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    look()
+    threading.Thread(target=run, daemon=True).start()
+    while not wait([outcome], 0.1).done:
+        look()
+    return outcome.result()
+
+
+def _hash_if_intact(path: Path, etag: str | None = None) -> str | None:
+    """The client checks only the length, and only once. The cache links to each large file by its SHA-256."""
+    expected, digest = etag or (path.readlink().name if path.is_symlink() else ""), storage.file_hash(path)
+    return digest if digest == expected or len(expected) != len(digest) else None
+
+
+def _status(error: BaseException) -> int | None:
+    return error.response.status_code if isinstance(error, HfHubHTTPError) else None
+
+
+def _cause_and_remedy(error: BaseException) -> str:
+    # The client wraps whatever keeps it from the hub in one error about its cache.
+    while isinstance(error, FileNotFoundError | ValueError) and error.__cause__:
+        error = error.__cause__
+    hub, status = constants.ENDPOINT, _status(error)
+    if isinstance(error, OfflineModeIsEnabled):
+        return "offline mode is on. Unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE."
+    if isinstance(error, _ChecksumError):
+        return f"what {hub} sends fails its checksum. Check any proxy or mirror."
+    if status in (401, 403):
+        return f"{hub} refuses access ({status}). Renew your token with `hf auth login`, or accept the model's terms."
+    if status == 404:
+        return f"{hub} does not have them (404). Check HF_ENDPOINT, or upgrade timm."
+    if status == 429:
+        return f"{hub} limits requests from here (429). Wait a few minutes, or log in with `hf auth login`."
+    if status:
+        return f"{hub} is in trouble ({status}). Try again later."
+    if trouble := _DISK_TROUBLE.search(str(error)):
+        return (
+            f"the Hugging Face cache, {constants.HF_HUB_CACHE}, cannot take them ({trouble[0]}). "
+            "Make it writable with room to spare, or set HF_HOME and HF_HUB_CACHE to another folder."
+        )
+    detail = str(error).strip().partition("\n")[0][:160].rstrip(".") or type(error).__name__
+    return f"the connection to {hub} failed ({detail}). Check the network and any proxy, and try again."
+
+
+def _by_hand(architecture: str, url: str) -> str:
+    return (
+        f"Or fetch {url} elsewhere, copy it here as {architecture}{Path(url).suffix}, and give that to --model. "
+        "Or train with no download: --model scratch."
+    )
