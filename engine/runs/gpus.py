@@ -1,13 +1,16 @@
 """The machine's NVIDIA GPUs, through the driver's own library. Asking costs no GPU memory and needs no torch."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
 class Gpu:
     uuid: str
     name: str
+    # In bytes. Both are 0 where the driver does not tell: for memory shared with the CPU, or a card split by MIG.
     used: int
     total: int
     # In percent. Some GPUs do not tell.
@@ -15,38 +18,73 @@ class Gpu:
 
     def __str__(self) -> str:
         load = "" if self.load is None else f" {self.load} %"
-        return f"{self.name}{load} {self.used / 2**30:.1f}/{self.total / 2**30:.0f} GB"
+        memory = f" {self.used / 2**30:.1f}/{self.total / 2**30:.0f} GB" if self.total else ""
+        return f"{self.name}{load}{memory}"
 
 
 def gpus() -> list[Gpu]:
-    """All of them, whatever CUDA_VISIBLE_DEVICES says. CUDA numbers them in another order, so match by uuid."""
+    """All cards and their MIG slices, whatever CUDA_VISIBLE_DEVICES says. CUDA has its own order, so match by uuid."""
     import pynvml
 
     try:
         pynvml.nvmlInit()
     except pynvml.NVMLError:
         return []
-    found = []
     try:
-        for index in range(pynvml.nvmlDeviceGetCount()):
-            try:
-                handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-                uuid, name = pynvml.nvmlDeviceGetUUID(handle), pynvml.nvmlDeviceGetName(handle)
-                memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
-            except pynvml.NVMLError:  # One that belongs to another job, or has fallen off the bus.
-                continue
-            try:
-                load = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu
-            except pynvml.NVMLError:
-                load = None
-            found.append(Gpu(uuid.removeprefix("GPU-"), name, memory.used, memory.total, load))
+        cards = [
+            _ask(pynvml.nvmlDeviceGetHandleByIndex, index) for index in range(_ask(pynvml.nvmlDeviceGetCount) or 0)
+        ]
+        slices = [
+            _ask(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, card, index)
+            for card in filter(None, cards)
+            for index in range(_ask(pynvml.nvmlDeviceGetMaxMigDeviceCount, card) or 0)
+        ]
+        found = []
+        # One without a handle or a uuid belongs to another job, or has fallen off the bus.
+        for handle in filter(None, cards + slices):
+            if uuid := _ask(pynvml.nvmlDeviceGetUUID, handle):
+                name = _ask(pynvml.nvmlDeviceGetName, handle) or "NVIDIA GPU"
+                memory = _ask(pynvml.nvmlDeviceGetMemoryInfo, handle)
+                rates = _ask(pynvml.nvmlDeviceGetUtilizationRates, handle)
+                used, total = (memory.used, memory.total) if memory else (0, 0)
+                bare = uuid.removeprefix("GPU-").removeprefix("MIG-")
+                found.append(Gpu(bare, name, used, total, rates.gpu if rates else None))
+        return found
     finally:
-        pynvml.nvmlShutdown()
-    return found
+        _ask(pynvml.nvmlShutdown)
+
+
+def driver_trouble() -> str | None:
+    """Why an installed driver shows no GPU, and the remedy."""
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError as error:
+        if error.value == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH:
+            return "The NVIDIA driver was upgraded, and the old one is still loaded. Reboot the machine."
+        # A library without a driver is usual on a cluster's CPU nodes, which share one system image.
+        if error.value not in (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED):
+            return f"The NVIDIA driver does not answer ({error}). See what `nvidia-smi` says."
+    else:
+        _ask(pynvml.nvmlShutdown)
+    return None
+
+
+def _ask(question: Callable[..., Any], *about: Any) -> Any:
+    """None where the driver declines, as it may for any one question. Some under WSL give a name that is not UTF-8."""
+    import pynvml
+
+    try:
+        return question(*about)
+    except (pynvml.NVMLError, UnicodeDecodeError):
+        return None
 
 
 def gpus_hidden() -> bool:
-    return os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1")
+    # CUDA stops reading at the first entry that names no device.
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0].strip()
+    return not (first[:1].isdigit() or first.startswith(("GPU-", "MIG-")))
 
 
 def expects_gpu(device: str | None) -> bool:
