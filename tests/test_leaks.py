@@ -150,4 +150,4 @@ def test_group_by_is_taken_as_typed_and_one_that_groups_nothing_is_flagged(tmp_p
 
 def test_pictures_that_are_all_but_black_are_flagged(tmp_path):
     root = draw_classes(tmp_path / "d", dict.fromkeys("ab", lambda random: random.integers(1, 3, (16, 16, 3))), 20)
-    assert "16-bit colour" in problems(engine.inspect(root))["dark"].message
+    assert "12 bits in 16" in problems(engine.inspect(root))["dark"].message

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from driving import carry_out, on_side, problems, quick, stage
 from pictures import save, scene
-from PIL import Image
+from PIL import Image, PngImagePlugin, TiffImagePlugin
 
 from imgtui import engine
 from imgtui.engine import storage
@@ -82,6 +82,91 @@ def test_deep_pictures_keep_their_contrast_by_one_scale(tmp_path, suffix, dtype,
     pixels = all_pixels(dataset)
     assert pixels[:10].max() < 50 < 205 < pixels[10:].min()
     assert dataset.statistics.mean[0] == pytest.approx(pixels[dataset.images.splits == 0].mean() / 255, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("stored", "tags", "meant"),
+    [
+        (np.float32([-9999, 700, 900]), {42113: "-9999"}, [700, 700, 900]),
+        (np.float32([-3.4e38, np.nan, 700, 900]), {}, [700, 700, 700, 900]),
+        (np.uint16([0, 65535]), {262: 0}, [65535, 0]),
+        (np.int32([-5, 7]), {}, [-5, 7]),
+    ],
+)
+def test_deep_gray_is_read_as_its_tags_say(tmp_path, stored, tags, meant):
+    assert read(save(stored[None], tmp_path / "x.tif", tiffinfo=tags)).values.ravel().tolist() == meant
+
+
+def test_a_sideways_tiff_is_the_same_by_its_path_as_by_its_bytes(tmp_path):
+    upright = scene(0, (48, 32), 1)
+    path = save(upright.transpose(Image.Transpose.ROTATE_90), tmp_path / "x.tif", tiffinfo={274: 6})
+    assert read(path).image.tobytes() == read(io.BytesIO(path.read_bytes())).image.tobytes() == upright.tobytes()
+
+
+def test_bad_or_long_metadata_spoils_no_picture(tmp_path):
+    history = PngImagePlugin.PngInfo()
+    history.add_itxt("XML:com.adobe.xmp", "x" * 3_000_000, zip=True)
+    for options in ({"exif": b"Exif\0\0garbage!"}, {"pnginfo": history}):
+        assert read(save(scene(0), tmp_path / "x.png", **options)).image.tobytes() == scene(0).tobytes()
+
+
+def deep_png(path, values):
+    def chunk(kind, content):
+        return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+    height, width, channels = values.shape
+    header = struct.pack(">IIBBBBB", width, height, 16, {2: 4, 3: 2, 4: 6}[channels], 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b""))
+    return path
+
+
+def deep_tiff(path, values, order="<", orientation=1, planes=False):
+    height, width, _ = values.shape
+    strips = 3 if planes else 1
+    size = 2 * values.size // strips
+    tags = TiffImagePlugin.ImageFileDirectory_v2(prefix=b"II" if order == "<" else b"MM")
+    tags.update({256: width, 257: height, 258: (16,) * 3, 259: 1, 262: 2, 274: orientation, 277: 3, 278: height})
+    tags.update({273: tuple(range(0, strips * size, size)), 279: (size,) * strips, 284: 1 + planes})
+    with path.open("wb") as file:
+        tags.save(file)
+        file.write((values.transpose(2, 0, 1) if planes else values).astype(f"{order}u2").tobytes())
+    return path
+
+
+def test_every_bit_of_deep_colour_is_read(tmp_path):
+    values, opaque = np.random.default_rng(0).integers(0, 4096, (6, 9, 3)), np.full((6, 9, 1), 65535)
+    files = [
+        deep_png(tmp_path / "rgb.png", values),
+        deep_png(tmp_path / "rgba.png", np.dstack([values, opaque])),
+        deep_tiff(tmp_path / "little.tif", values),
+        deep_tiff(tmp_path / "big.tif", values, ">"),
+        deep_tiff(tmp_path / "turned.tif", np.rot90(values), orientation=6),
+    ]
+    assert [np.array_equal(read(file).values, values) for file in files] == [True] * 5
+    gray = deep_png(tmp_path / "gray.png", np.dstack([values[..., 0], opaque]))
+    assert np.array_equal(read(gray).values, values[..., :1])
+    with pytest.raises(ValueError, match="separate planes"):
+        read(deep_tiff(tmp_path / "planes.tif", values, planes=True))
+
+
+def test_colours_that_differ_in_the_low_byte_alone_stay_apart(tmp_path):
+    random = np.random.default_rng(0)
+    for name, colour in {"green": (290, 480, 290), "red": (480, 290, 290)}.items():
+        for number in range(10):
+            deep_png(tmp_path / f"d/{name}/{number}.png", colour + random.integers(-10, 10, (16, 16, 3)))
+    dataset = engine.inspect(tmp_path / "d")
+    pixels = all_pixels(dataset)
+    assert pixels[:10, ..., 0].max() < 50 < 205 < pixels[10:, ..., 0].min()
+    assert dataset.statistics.mean == pytest.approx(pixels[dataset.images.splits == 0].mean((0, 1, 2)) / 255, abs=0.005)
+
+
+def test_a_deep_photo_and_its_jpeg_are_copies(tmp_path):
+    for number in range(30):
+        deep_png(tmp_path / f"d/{number % 2}/{number}.png", np.asarray(scene(number, (64, 48)), int) * 257)
+        save(scene(number, (64, 48)), tmp_path / f"d/{number % 2}/{number}.jpg", quality=90)
+    assert len(set(engine.inspect(tmp_path / "d").images.groups)) == 30
 
 
 @pytest.mark.parametrize("ink", [(0, 0, 0), (255, 255, 255), (128, 128, 128), (255, 0, 0)])

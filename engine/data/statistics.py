@@ -46,7 +46,7 @@ def darkness(statistics: Statistics) -> list[Problem]:
     if statistics.shape.channels == 1 or max(statistics.mean) + 3 * max(statistics.std) > 0.07:
         return []
     message = (
-        "The pictures are all but black: used as they are. Of a 16-bit colour file only the top 8 bits are read, so "
-        "if these hold 10 or 12 bits, scale them to the full range first."
+        "The pictures are all but black: used as they are. If they hold 10 or 12 bits in 16, save them as ordinary "
+        "PNG or TIFF, in which every bit is read."
     )
     return [Problem("dark", message)]

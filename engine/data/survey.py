@@ -121,16 +121,15 @@ def _look(source: str | Image.Image, at_least: int | None) -> tuple[tuple[Any, .
     image = picture.image
     if image.mode == "RGB" and _is_gray(image):
         image = image.getchannel(0)
-    raw = image.tobytes()
+    raw = image.tobytes() if picture.values is None else picture.values.tobytes()
     reduced = image.size != picture.full_size
     identity = digest(f"{picture.full_size} {image.mode} {digest(raw)}".encode())
     pixels = None
-    if picture.depth:
-        values = np.frombuffer(raw, np.float32)
+    if (values := picture.values) is not None:
         # A few hot or dead pixels must not set the scale.
-        spare = len(values) // 10_000
-        ends = np.partition(values, [spare, -1 - spare])[[spare, -1 - spare]]
-        levels: Any = (ends, values.mean(dtype=np.float64), values.var(dtype=np.float64))
+        spare = values.size // 10_000
+        ends = np.partition(values, [spare, -1 - spare], axis=None)[[spare, -1 - spare]]
+        levels: Any = (ends, values.mean(axis=(0, 1), dtype=np.float64), values.var(axis=(0, 1), dtype=np.float64))
     else:
         levels = image.histogram()
         if image.width * image.height <= SMALL and not reduced:
@@ -138,7 +137,7 @@ def _look(source: str | Image.Image, at_least: int | None) -> tuple[tuple[Any, .
     if image.width * image.height > 1024**2:
         image = image.resize((512, 512), Image.Resampling.BOX)
     sketch = image.convert("F").resize((SIDE, SIDE), Image.Resampling.BILINEAR).tobytes()
-    colour = image.mode == "RGB"
+    colour = image.mode == "RGB" if values is None else values.shape[2] == 3
     return (file, identity, picture.full_size, colour, reduced, DEPTHS.index(picture.depth), sketch, levels), pixels
 
 
@@ -163,15 +162,17 @@ def _tabulate(rows: list[tuple[Any, ...]]) -> Array:
 
     deep = facts["depth"] > 0
     scale = np.arange(256) / 255
-    for chosen in (np.flatnonzero(facts["colour"]), np.flatnonzero(~facts["colour"] & ~deep)):
+    for chosen in (np.flatnonzero(facts["colour"] & ~deep), np.flatnonzero(~facts["colour"] & ~deep)):
         if len(chosen):
             shares = np.array([levels[row] for row in chosen], np.float64).reshape(len(chosen), -1, 256)
             shares /= shares.sum(axis=2, keepdims=True)
             facts["mean"][chosen] = mean = shares @ scale
             facts["variance"][chosen] = np.maximum(shares @ scale**2 - mean**2, 0)
-    prints["tint"] = np.rint(np.where(deep[:, None], 128, facts["mean"] * 255))
     for row in np.flatnonzero(deep):
         facts["range"][row], facts["mean"][row], facts["variance"][row] = levels[row]
+    # Deep gray may be in any unit. Deep colour has 16 bits, and must match its 8-bit copies.
+    deep_tint = np.where(facts["colour"][:, None], facts["mean"] / 257, 128)
+    prints["tint"] = np.rint(np.where(deep[:, None], deep_tint, facts["mean"] * 255))
     return facts
 
 
