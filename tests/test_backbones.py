@@ -1,18 +1,21 @@
 import shutil
 
 import huggingface_hub
+import numpy as np
 import pytest
 import torch
 from driving import carry_out, document, stage, train
 from pictures import arrow, draw_classes, make_classes
 from safetensors.torch import load_file
+from torch.nn.functional import cross_entropy
 
 from imgtui import engine
 from imgtui.engine.data.decode import Shape
-from imgtui.engine.data.images import TRAIN
+from imgtui.engine.data.images import TRAIN, stratified_sample
 from imgtui.engine.learn import backbones as bodies
 from imgtui.engine.learn import setup, tensors
 from imgtui.engine.learn.devices import Machine
+from imgtui.engine.learn.networks import to_float
 from imgtui.engine.learn.trained import Trained
 from imgtui.engine.progress import quietly
 from imgtui.engine.runs import catalog, control
@@ -61,6 +64,34 @@ def test_the_frozen_part_sees_each_image_once_and_a_second_run_none(data, backbo
     train(data, model=backbones["resnet"], tune=tune, size=96, lr=0.01, epochs=1)
     assert sum(counted) < 16
     assert first.state.plan.mean == [0.5, 0.5, 0.5]
+
+
+@pytest.mark.parametrize("kind", ["resnet", "vit"])
+def test_a_backbone_learns_in_bfloat16_and_is_measured_in_float32(data, backbones, monkeypatch, kind):
+    monkeypatch.setattr(Machine, "quick_dtype", torch.bfloat16)
+    monkeypatch.setattr(setup, "SAMPLE", (20, 20))
+    report = train(data, model=backbones[kind], size=32, epochs=1)
+    trained = Trained.of_run(report.run, Machine.on("cpu"), quietly)
+    images, model = setup.Setup(report.run, trained.machine, quietly), trained.judged.classifier
+    everything, sample = np.arange(len(images.labels)), images.sample(trained.plan)
+    with torch.no_grad():
+        exact = model.features(to_float(torch.from_numpy(images.pixels(trained.plan.shape)[everything])))
+        losses = cross_entropy(model.head(exact), torch.from_numpy(images.labels).long(), reduction="none")
+    error = (torch.from_numpy(images.features(trained.plan, model)[everything]) - exact).norm(dim=1) / exact.norm(dim=1)
+    assert set(everything[error < 1e-5]) == {*sample, *images.val}
+    assert error.max() < 0.05
+    epoch = report.state.epochs[0]
+    assert [epoch.train_loss, epoch.val_loss] == pytest.approx(
+        [losses[rows].mean().item() for rows in (sample, images.val)], 1e-4
+    )
+
+
+def test_the_measured_sample_is_stratified_and_hardly_moves_as_a_dataset_grows():
+    random = np.random.default_rng(0)
+    labels, hashes = random.choice(3, 2100, p=[0.7, 0.25, 0.05]), random.permutation(2100)
+    before, after = (stratified_sample(labels[-size:], 200, hashes[-size:]) - size for size in (2000, 2100))
+    assert np.abs(np.bincount(labels[before]) - np.bincount(labels[-2000:]) / 10).max() <= 1
+    assert len(np.setdiff1d(after, before)) < 20
 
 
 def test_fine_tuning_starts_from_the_fitted_head_and_stops_early(tmp_path, backbones):
@@ -138,8 +169,8 @@ def arrows(root, size):
 def test_auto_leaves_a_backbone_that_is_blind_to_mirroring(tmp_path, backbones, monkeypatch):
     features = setup.Embedder.features
 
-    def blind(self, early=None):
-        rows = features(self, early)
+    def blind(self, measured):
+        rows = features(self, measured)
         return torch.rand(rows.shape, generator=torch.Generator().manual_seed(0)).numpy()
 
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: backbones["resnet"])

@@ -62,10 +62,10 @@ def components(size: int, pairs: Array) -> Array:
     return part
 
 
-def stratified_sample(labels: Array, most: int) -> Array:
-    """The positions of a fixed sample in which each class has its share."""
-    if len(labels) <= most:
-        return np.arange(len(labels))
-    shuffled = np.random.RandomState(0).permutation(len(labels))
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    return np.sort(by_class[np.linspace(0, len(labels) - 1, most).astype(int)])
+def stratified_sample(labels: Array, most: int, hashes: Array | None = None) -> Array:
+    """The positions of a fixed sample in which each class has its share. `hashes` keep it steady as a set grows."""
+    shuffled = np.random.RandomState(0).permutation(len(labels)) if hashes is None else np.argsort(hashes)
+    order = np.argsort(labels[shuffled], kind="stable")
+    ordered, depth = labels[shuffled[order]], np.empty(len(labels))
+    depth[order] = (np.arange(len(labels)) - np.searchsorted(ordered, ordered) + 0.5) / np.bincount(labels)[ordered]
+    return np.sort(shuffled[np.argsort(depth, kind="stable")[:most]])

@@ -1,5 +1,7 @@
 """A timm network as a body: where it is cut for `--tune last`, and what is read out of it."""
 
+import copy
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,6 +12,8 @@ from imgtui.engine.data.decode import Shape
 from imgtui.engine.learn.networks import Body
 
 READ_BLOCKS = 4
+# Unfused attention takes memory by the square of the patches.
+MOST_UNFUSED_PATCHES = 256
 
 
 class Backbone(Body):
@@ -77,6 +81,16 @@ class Transformer(Backbone):
 
     rate = 0.05
     caches_early = True
+
+    def in_bfloat16(self) -> Callable[[Tensor], Tensor]:
+        # Autocast would convert the weights again for each batch, and the tokens in each block.
+        half = copy.deepcopy(self).bfloat16()
+        # A CPU's fused attention gains nothing from bfloat16, and two plain products take half its time.
+        if next(half.parameters()).is_cpu and half.net.patch_embed.num_patches <= MOST_UNFUSED_PATCHES:
+            for layer in half.modules():
+                if hasattr(layer, "fused_attn"):
+                    layer.fused_attn = False  # type: ignore[assignment]
+        return lambda pictures: half.late(half.early(pictures.bfloat16())).float()
 
     def early(self, pictures: Tensor) -> Tensor:
         net = self.net

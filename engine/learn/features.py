@@ -1,7 +1,8 @@
-"""What a frozen backbone makes of each image: computed once, and cached by the image's content."""
+"""What a frozen network makes of each image: computed once, and cached by the image's content."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -32,26 +33,53 @@ class Embedder:
     def early(self) -> Rows:
         example = torch.zeros(1, self.plan.shape.height, self.plan.shape.width, self.plan.shape.channels)
         shape = apply(lambda pictures: [self.model.early(pictures)], self.machine.put(example.byte()))[0].shape[1:]
-        everything = np.arange(len(self.keys))
-        return self._cached("early", tuple(shape), everything, self.pixels, self.model.early)
+        return self._cached("early", "embedding", np.arange(len(self.keys)), self.model.early, shape=tuple(shape))
 
-    def features(self, early: Rows | None = None) -> Rows:
-        source, start = (self.pixels, "pixels") if early is None else (lambda: early, "early")
-        shape, everything = (self.model.body.features,), np.arange(len(self.keys))
-        return self._cached("features", shape, everything, source, lambda inputs: self.model.features(inputs, start))
+    def features_from(self, early: Rows) -> Rows:
+        everything = np.arange(len(self.keys))
+        return self._cached("features", "embedding", everything, self.model.body.late, source=early)
+
+    def features(self, measured: Array) -> Rows:
+        """In float32 for the images that figures are `measured` on. The others are only learned from."""
+        everything = np.arange(len(self.keys))
+        if not self._halves:
+            return self._cached("features", "embedding", everything, self.model.features)
+        others = np.setdiff1d(everything, measured)
+        parts = [
+            self.rough(others, "embedding images to learn from"),
+            self._cached("features", "embedding images to measure on", measured, self.model.features),
+        ]
+        return joined(parts, np.argsort(np.concatenate([others, measured])))
 
     def view(self, positions: Array, how: Augmentation, number: int) -> Rows:
         """Features of one augmented view. The draw follows from the image, so that other runs can use it too."""
-        shape = (self.model.body.features,)
-        return self._cached("features", shape, positions, self.pixels, self.model.features, (how, number))
+        return self.rough(positions, "embedding augmented views", (how, number))
+
+    def rough(self, positions: Array, stage: str = "embedding", view: tuple[Augmentation, int] | None = None) -> Rows:
+        """Features in bfloat16 where that is quicker. No figure may be measured on them."""
+        part, function = ("halved", self._quickly) if self._halves else ("features", self.model.features)
+        return self._cached(part, stage, positions, function, view=view)
+
+    @property
+    def _halves(self) -> bool:
+        return self.machine.quick_dtype == torch.bfloat16
+
+    @cached_property
+    def _halved(self) -> Callable[[Tensor], Tensor]:
+        return self.model.body.in_bfloat16()
+
+    def _quickly(self, pictures: Tensor) -> Tensor:
+        return self._halved(self.model.normalised(pictures))
 
     def _cached(
         self,
         part: str,
-        shape: tuple[int, ...],
+        stage: str,
         positions: Array,
-        source: Callable[[], Rows],
         function: Callable[[Tensor], Tensor],
+        *,
+        shape: tuple[int, ...] | None = None,
+        source: Rows | None = None,
         view: tuple[Augmentation, int] | None = None,
     ) -> Rows:
         plan, machine = self.plan, self.machine
@@ -60,15 +88,15 @@ class Embedder:
         def make(missing: Array) -> Iterator[Array]:
             # Kernels round differently for other batch sizes, and a row must not depend on when it was made.
             blocks = pieces(positions[missing], batch)
-            padded = [np.resize(block, batch) for block in blocks]
-            for block, rows in zip(blocks, Feed(source(), machine, reused=False).stream(padded), strict=True):
+            feed = Feed(self.pixels() if source is None else source, machine, reused=False)
+            for block, rows in zip(blocks, feed.stream([np.resize(block, batch) for block in blocks]), strict=True):
                 if view:
                     rows = augment(rows, machine.put(_draws(np.resize(self.keys[block], batch), view[1])), view[0])
                 yield apply(lambda inputs: [function(inputs)], rows)[0][: len(block)].cpu().numpy()
 
         name = storage.name_for(plan.backbone, plan.shape, plan.mean, plan.std, machine.device.type, view)
-        stage = "embedding augmented views" if view else "embedding"
-        return RowCache(f"{part}-{name}", shape, np.float32).rows(self.keys[positions], make, stage, self.progress)
+        cache = RowCache(f"{part}-{name}", shape or (self.model.body.features,), np.float32)
+        return cache.rows(self.keys[positions], make, stage, self.progress)
 
 
 def _draws(keys: Array, view: int) -> Tensor:
@@ -76,16 +104,16 @@ def _draws(keys: Array, view: int) -> Tensor:
     return torch.from_numpy(np.array(draws, np.float32))
 
 
-def joined(parts: list[Rows]) -> Rows:
-    ends = np.cumsum([part.shape[0] for part in parts])
+def joined(parts: list[Rows], order: Array | None = None) -> Rows:
+    """One part's rows after another's, or those rows in this `order`."""
+    starts = np.cumsum([0, *(part.shape[0] for part in parts)])
 
     def fetch(positions: Array) -> Array:
-        rows, owners = (
-            np.empty((len(positions), *parts[0].shape[1:]), np.float32),
-            np.searchsorted(ends, positions, "right"),
-        )
+        positions = positions if order is None else order[positions]
+        rows = np.empty((len(positions), *parts[0].shape[1:]), np.float32)
+        owners = np.searchsorted(starts, positions, "right") - 1
         for owner in np.unique(owners):
-            rows[owners == owner] = parts[owner][positions[owners == owner] - ends[owner] + parts[owner].shape[0]]
+            rows[owners == owner] = parts[owner][positions[owners == owner] - starts[owner]]
         return rows
 
-    return parts[0] if len(parts) == 1 else LazyRows((int(ends[-1]), *parts[0].shape[1:]), np.float32, fetch)
+    return parts[0] if len(parts) == 1 else LazyRows((int(starts[-1]), *parts[0].shape[1:]), np.float32, fetch)

@@ -1,6 +1,7 @@
 """The classifier, and the two networks that are trained from scratch."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,15 @@ class Body(nn.Module):
     """From normalised pictures to features, in two parts, so that what a frozen `early` gives can be cached."""
 
     features: int
+
+    def in_bfloat16(self) -> Callable[[Tensor], Tensor]:
+        """Both parts at half the precision, for a body that no longer changes."""
+
+        def features(pictures: Tensor) -> Tensor:
+            with torch.autocast(pictures.device.type, torch.bfloat16):
+                return self.late(self.early(pictures)).float()
+
+        return features
 
     def early(self, pictures: Tensor) -> Tensor:
         return pictures

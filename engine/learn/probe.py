@@ -36,7 +36,15 @@ class Probes:
             yield block, self.logits(features).detach().log_softmax(dim=2).cpu()
 
 
-def standardisation(feed: Feed, train: Array, labels: Array) -> tuple[Tensor, Tensor]:
+@dataclass(frozen=True)
+class BestProbe:
+    fitted: Probes
+    l2: float
+    # Its answers on the images that chose it.
+    called: Array
+
+
+def _standardisation(feed: Feed, train: Array, labels: Array) -> tuple[Tensor, Tensor]:
     """Scaled by the number of features, so that one learning rate suits every backbone."""
     features = next(feed.stream([train[stratified_sample(labels[train], 4096)]]))
     spread = features.std(dim=0, correction=0)
@@ -50,10 +58,8 @@ def fit_probes(
     device, random = feed.machine.device, np.random.default_rng(0)
     weights = torch.zeros(len(l2), classes, feed.row_size, device=device, requires_grad=True)
     biases = torch.zeros(len(l2), classes, device=device, requires_grad=True)
-    probes, optimiser = (
-        Probes(*standardisation(feed, train, labels), weights, biases),
-        Optimiser([Group([weights, biases])]),
-    )
+    probes = Probes(*_standardisation(feed, train, labels), weights, biases)
+    optimiser = Optimiser([Group([weights, biases])])
     batch = int(np.clip(len(train) // 40, 16, 512))
     passes = int(np.clip(STEPS * batch // len(train), 1, 20))
     order = np.concatenate([epoch_order(labels[train], random, balance=balance) for _ in range(passes)])
@@ -70,10 +76,8 @@ def fit_probes(
     return probes
 
 
-def best_probe(
-    feed: Feed, labels: Array, classes: int, train: Array, val: Array, *, balance: bool
-) -> tuple[Probes, float, Array]:
-    """The probe whose regularisation does best on `val`, that regularisation, and what it calls those images."""
+def best_probe(feed: Feed, labels: Array, classes: int, train: Array, val: Array, *, balance: bool) -> BestProbe:
+    """The probe whose regularisation does best on `val`."""
     l2 = [strength / feed.row_size for strength in STRENGTHS]
     probes = fit_probes(feed, labels, classes, train, l2, np.ones((len(train), len(l2)), bool), balance=balance)
     errors, called = torch.zeros(len(l2)), []
@@ -84,4 +88,4 @@ def best_probe(
         called.append(logs.argmax(dim=2))
     best = int(errors.argmin())
     chosen = Probes(probes.centre, probes.scale, probes.weights[best : best + 1], probes.biases[best : best + 1])
-    return chosen, l2[best], torch.cat(called)[:, best].numpy()
+    return BestProbe(chosen, l2[best], torch.cat(called)[:, best].numpy())

@@ -16,7 +16,7 @@ from imgtui.engine.learn.feed import Examples, Feed
 from imgtui.engine.learn.fit import Fitter
 from imgtui.engine.learn.models import build
 from imgtui.engine.learn.networks import Classifier, Scratch, to_float
-from imgtui.engine.learn.probe import best_probe, standardisation
+from imgtui.engine.learn.probe import BestProbe, best_probe
 from imgtui.engine.learn.survival import allowed_by_features, allowed_by_pixels
 from imgtui.engine.progress import Progress
 from imgtui.engine.runs.history import relocated
@@ -27,6 +27,8 @@ from imgtui.engine.scoring.score import Score
 from imgtui.engine.text import count, some
 
 AUGMENTED_VIEWS = 2
+# The fewest and the most training images to measure on.
+SAMPLE = (200, 1000)
 TRIAL_IMAGES, TRIAL_STEPS = 1000, 250
 
 
@@ -41,6 +43,7 @@ class Setup:
         self.labels, self.classes = self.images.labels, len(self.images.classes)
         self.train, self.val = (np.flatnonzero(self.images.splits == split) for split in (TRAIN, VAL))
         self._pixels: dict[str, Rows] = {}
+        self._best_probe: BestProbe | None = None
 
     def missing_files(self) -> str | None:
         if not self._missing:
@@ -63,16 +66,12 @@ class Setup:
         plan = _with_normalisation(plan)
         model = build(plan, self.classes, self.machine, backbone)
         if plan.tune:
-            plan, score = self._probed(plan, model)
+            probe = self._probe(plan, model)
+            plan, score = replace(plan, l2=probe.l2), self._score(probe.called, self.val)
             if asked.model is None and asked.tune is None and (rival := self._better_from_scratch(score)):
                 self.run.backbone_file.unlink()
                 plan, model = rival, build(rival, self.classes, self.machine)
-        if plan.model == "scratch" and plan.augmentation:
-            plan = replace(
-                plan,
-                augmentation=allowed_by_pixels(plan.augmentation, self.pixels(plan.shape), self.labels, self.train),
-            )
-        return replace(plan, parameters=model.parameter_count()), model
+        return replace(self._with_safe_augmentation(plan, model), parameters=model.parameter_count()), model
 
     def initialise(self, plan: Plan, model: Classifier) -> None:
         """What a model takes from the training images before its first step."""
@@ -81,10 +80,9 @@ class Setup:
             sample = self.pixels(plan.shape)[self.train[stratified_sample(self.labels[self.train], most)]]
             model.body.learn_whitening(model.normalised(to_float(torch.from_numpy(sample).to(self.machine.device))))
         elif plan.tune:
-            feed = Feed(self.features(plan, model), self.machine, reused=plan.tune != "head")
-            model.centre, model.scale = standardisation(feed, self.train, self.labels)
+            probe = self._probe(plan, model).fitted
+            model.centre, model.scale = probe.centre, probe.scale
             if plan.tune != "head":
-                probe, _, _ = best_probe(feed, self.labels, self.classes, self.train, self.val, balance=plan.balance)
                 model.linear.load_state_dict({"weight": probe.weights[0], "bias": probe.biases[0]})
 
     def examples(self, plan: Plan, model: Classifier, *, views: bool = True) -> Examples:
@@ -93,18 +91,26 @@ class Setup:
         if plan.tune == "head":
             start, parts = "features", [self.features(plan, model)]
             if plan.augmentation and views:
-                embedder = self._embedder(plan, model)
+                embedder = self.embedder(plan, model)
                 parts += [embedder.view(self.train, plan.augmentation, number) for number in range(AUGMENTED_VIEWS)]
         elif _caches_early(plan, model):
-            start, parts = "early", [self._embedder(plan, model).early()]
+            start, parts = "early", [self.embedder(plan, model).early()]
         feed = Feed(joined(parts or [self.pixels(plan.shape)]), self.machine)
         return Examples(feed, start, self.labels, self.train, self.val, max(len(parts) - 1, 0))
 
     def features(self, plan: Plan, model: Classifier) -> Rows:
-        embedder = self._embedder(plan, model)
-        return embedder.features(embedder.early() if _caches_early(plan, model) else None)
+        embedder = self.embedder(plan, model)
+        if _caches_early(plan, model):
+            return embedder.features_from(embedder.early())
+        return embedder.features(np.union1d(self.sample(plan), self.val))
 
-    def _embedder(self, plan: Plan, model: Classifier) -> Embedder:
+    def sample(self, plan: Plan) -> Array:
+        """The training images that each epoch's training figures are measured on."""
+        # Float32 doubles a backbone's work, so there the figure is only as precise as validation's.
+        most = int(np.clip(len(self.val), *SAMPLE)) if plan.tune else SAMPLE[1]
+        return self.train[stratified_sample(self.labels[self.train], most, self.images.prints["file"][self.train])]
+
+    def embedder(self, plan: Plan, model: Classifier) -> Embedder:
         pixels = partial(self.pixels, plan.shape)
         return Embedder(model, plan, self.machine, self.images.prints["file"], pixels, self.progress)
 
@@ -114,14 +120,20 @@ class Setup:
     def _score(self, called: Array, positions: Array) -> Score:
         return Score(self.images.classes, self.labels[positions], called, self.images.groups[positions])
 
-    def _probed(self, plan: Plan, model: Classifier) -> tuple[Plan, Score]:
-        features = self.features(plan, model)
-        self.progress("choosing the head's regularisation", 0, 0)
-        feed = Feed(features, self.machine)
-        _, l2, called = best_probe(feed, self.labels, self.classes, self.train, self.val, balance=plan.balance)
-        if how := plan.augmentation:
-            how = allowed_by_features(how, self._embedder(plan, model), features, self.labels, self.train)
-        return replace(plan, l2=l2, augmentation=how), self._score(called, self.val)
+    def _probe(self, plan: Plan, model: Classifier) -> BestProbe:
+        if not self._best_probe:
+            feed = Feed(self.features(plan, model), self.machine)
+            self.progress("choosing the head's regularisation", 0, 0)
+            self._best_probe = best_probe(feed, self.labels, self.classes, self.train, self.val, balance=plan.balance)
+        return self._best_probe
+
+    def _with_safe_augmentation(self, plan: Plan, model: Classifier) -> Plan:
+        if not (how := plan.augmentation) or plan.model == "cnn":
+            return plan
+        if plan.tune:
+            embedder, features = self.embedder(plan, model), self.features(plan, model)
+            return replace(plan, augmentation=allowed_by_features(how, embedder, features, self.labels, self.train))
+        return replace(plan, augmentation=allowed_by_pixels(how, self.pixels(plan.shape), self.labels, self.train))
 
     def _better_from_scratch(self, frozen: Score) -> Plan | None:
         """A backbone can be blind to just what tells two classes apart, such as left from right. Then try without."""

@@ -1,16 +1,14 @@
 """Labels that look wrong, found by classifiers that never saw the image that they judge."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from imgtui.engine import storage
 from imgtui.engine.data.dataset import record_advice
 from imgtui.engine.data.images import SPLITS, Array
-from imgtui.engine.data.rows import RowCache, Rows
+from imgtui.engine.data.rows import LazyRows, Rows
 from imgtui.engine.learn.devices import Machine
-from imgtui.engine.learn.feed import Feed, apply, measuring_batch, pieces
+from imgtui.engine.learn.feed import Feed
 from imgtui.engine.learn.models import build, stored_plan
 from imgtui.engine.learn.probe import best_probe, fit_probes
 from imgtui.engine.learn.setup import Setup
@@ -19,6 +17,7 @@ from imgtui.engine.runs.store import Run
 from imgtui.engine.scoring.answers import Suspect
 
 FOLDS = 10
+UNTRAINED_WIDTHS = [32, 256]
 
 
 def find_suspects(run: Run, progress: Progress = quietly) -> list[Suspect]:
@@ -51,17 +50,13 @@ def unbiased_features(setup: Setup) -> Rows:
     if plan.tune:
         plan = replace(plan, tune="head")
         return setup.features(plan, build(plan, setup.classes, machine, setup.run.backbone_file))
-    plan = replace(plan, model="scratch", widths=[128, 256], seed=0)
-    model, pixels = build(plan, setup.classes, machine), Feed(setup.pixels(plan.shape), machine, reused=False)
+    plan = replace(plan, model="scratch", widths=UNTRAINED_WIDTHS, seed=0)
+    model = build(plan, setup.classes, machine)
     setup.initialise(plan, model)
-
-    def make(positions: Array) -> Iterator[Array]:
-        for rows in pixels.stream(pieces(positions, measuring_batch(plan.shape, machine))):
-            yield apply(lambda pictures: [model.features(pictures).sqrt()], rows)[0].cpu().numpy()
-
-    name = storage.name_for(setup.run.record.fingerprint, plan.shape, plan.mean)
-    cache = RowCache(f"untrained-{name}", (model.body.features,), np.float32)
-    return cache.rows(setup.images.prints["file"], make, "embedding", setup.progress)
+    # Its whitening is learned from the run's images, so they name it in the cache.
+    plan = replace(plan, backbone=f"untrained {plan.widths} {setup.run.record.fingerprint}")
+    rows = setup.embedder(plan, model).rough(np.arange(len(setup.labels)))
+    return LazyRows(rows.shape, np.float32, lambda positions: np.sqrt(rows[positions]))
 
 
 def out_of_fold(feed: Feed, labels: Array, classes: int, groups: Array) -> tuple[Array, Array, Array]:
@@ -70,7 +65,7 @@ def out_of_fold(feed: Feed, labels: Array, classes: int, groups: Array) -> tuple
     folds = min(FOLDS if classes <= 100 else 3, int(group.max()) + 1)
     fold, everything = (np.random.default_rng(0).permutation(group.max() + 1) % folds)[group], np.arange(len(labels))
     held = fold < max(1, folds // 3)
-    _, l2, _ = best_probe(feed, labels, classes, everything[~held], everything[held], balance=False)
+    l2 = best_probe(feed, labels, classes, everything[~held], everything[held], balance=False).l2
     probes = fit_probes(
         feed, labels, classes, everything, [l2] * folds, fold[:, None] != np.arange(folds), balance=False
     )

@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass
 
 import torch
 
-from imgtui.engine.data.images import stratified_sample
 from imgtui.engine.errors import DamagedError, ImgtuiError
 from imgtui.engine.learn import tensors
 from imgtui.engine.learn.calibration import fit_judge
@@ -26,7 +25,6 @@ from imgtui.engine.runs.state import RunState
 from imgtui.engine.runs.store import Run
 from imgtui.engine.scoring.result import Result
 
-TRAINING_SAMPLE = 1000
 # No working model is this wrong: it is what e^-1000 for the true class would cost.
 DIVERGED = 1000
 
@@ -81,15 +79,10 @@ def train(reporter: Reporter, machine: Machine) -> None:
 
 class _Epochs:
     def __init__(self, reporter: Reporter, setup: Setup, fitter: Fitter, logged: int) -> None:
-        self._reporter, self._run, self._setup, self._fitter, self._plan = (
-            reporter,
-            setup.run,
-            setup,
-            fitter,
-            fitter.plan,
-        )
+        self._reporter, self._setup, self._fitter = reporter, setup, fitter
+        self._run, self._plan = setup.run, fitter.plan
         self._crew, self._val_images = setup.machine.crew, setup.images.take(setup.val)
-        self._sample = setup.train[stratified_sample(setup.labels[setup.train], TRAINING_SAMPLE)]
+        self._sample = setup.sample(fitter.plan)
         self._at = self._resume(logged)
 
     def run(self) -> None:
@@ -160,12 +153,7 @@ class _Epochs:
         if self._crew.leads:
             assert self._at.best_epoch is not None
             state = self._fitter.model.own_state()
-            tensors.save(
-                self._run.weights_file,
-                state,
-                epoch=self._at.best_epoch,
-                backbone=self._plan.backbone,
-            )
+            tensors.save(self._run.weights_file, state, epoch=self._at.best_epoch, backbone=self._plan.backbone)
             self._run.save_validation(result)
             self._reporter.log(Kept(self._at.best_epoch, result.score.headline.to_json()))
 
