@@ -8,6 +8,7 @@ from imgtui.engine.data.dataset import Dataset, open_dataset
 from imgtui.engine.errors import ImgtuiError, InputError, LockedError
 from imgtui.engine.progress import Progress, quietly
 from imgtui.engine.runs import control, history, store
+from imgtui.engine.runs.destinations import export_folder
 from imgtui.engine.runs.report import Report
 from imgtui.engine.runs.settings import Settings
 from imgtui.engine.runs.standby import Standby
@@ -116,10 +117,10 @@ def load_model(source: RunLike | Path, device: str | None = None, progress: Prog
 
 def export(run: RunLike, folder: Path | str, progress: Progress = quietly) -> int:
     """Returns the number of validation images on which the export was checked."""
-    run = _run(run)
+    target = export_folder(run := _run(run), folder)
     from imgtui.engine.learn.export import export as write
 
-    return write(run, Path(folder), progress)
+    return write(run, target, progress)
 
 
 def _run(run: RunLike) -> Run:

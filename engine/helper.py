@@ -4,10 +4,14 @@
 the parent is killed. A helper is a plain subprocess that ends when its pipe closes.
 """
 
+import contextlib
 import ctypes
+import gc
+import importlib
 import os
 import pickle
 import pkgutil
+import signal
 import subprocess
 import sys
 import threading
@@ -24,6 +28,7 @@ Result = TypeVar("Result")
 MOST_HELPERS = 16
 # Starting helpers takes about as long as this many jobs.
 JOBS_WORTH_HELPERS = 5
+SECONDS_TO_UNWIND = 10
 
 
 def python_command(module: str) -> list[str]:
@@ -39,14 +44,26 @@ def keep_large_blocks() -> None:
         mallopt(mmap_threshold, 2**25)
 
 
+def import_quickly(*modules: str) -> None:
+    """torch makes a great many objects that never die. Collecting among them slows the import, and all work after."""
+    gc.disable()
+    try:
+        for module in modules:
+            importlib.import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Helper:
-    def __init__(self, **environment: str) -> None:
+    def __init__(self, *modules: str, **environment: str) -> None:
+        """It imports the `modules` at once, while the caller does something else."""
         self._process = subprocess.Popen(
-            python_command(__name__),
+            [*python_command(__name__), *modules],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -74,8 +91,16 @@ class Helper:
             ) from None
 
     def close(self) -> None:
-        self._process.kill()
-        self._process.wait()
+        """End it without waiting. A call that is under way unwinds, and so removes what it has half written."""
+        self._process.terminate()
+        threading.Thread(target=self._reap, daemon=True).start()
+
+    def _reap(self) -> None:
+        try:
+            self._process.wait(SECONDS_TO_UNWIND)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
 
 
 def in_parallel(
@@ -118,6 +143,9 @@ def serve() -> None:
     keep_large_blocks()
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # A library's print must not land among the answers.
+    with contextlib.suppress(Exception):  # The call that needs the module reports it.
+        import_quickly(*sys.argv[1:])
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     def send(kind: str, content: object) -> None:
         pickle.dump((kind, content), answers, pickle.HIGHEST_PROTOCOL)
@@ -134,4 +162,7 @@ def serve() -> None:
 
 
 if __name__ == "__main__":
-    serve()
+    try:
+        serve()
+    except KeyboardInterrupt:
+        os._exit(1)  # Tearing torch down politely takes half a second.

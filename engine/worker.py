@@ -1,11 +1,9 @@
 """The worker: a detached process that trains one run, and its repeats. It reads the run's folder from stdin.
 
-Started by torch's launcher with a folder as its argument, it is one rank of a run on several devices instead.
+Started by torch's launcher with a folder and devices as its arguments, it is one rank of that run instead.
 """
 
 import faulthandler
-import gc
-import importlib
 import json
 import os
 import subprocess
@@ -18,27 +16,20 @@ from pathlib import Path
 
 from imgtui.engine import storage
 from imgtui.engine.errors import ImgtuiError, explain
-from imgtui.engine.helper import cores, python_command
+from imgtui.engine.helper import cores, import_quickly, python_command
 from imgtui.engine.runs import events, store
 from imgtui.engine.runs.duty import Duty, Reporter, Scribe, Stopped, outcome_of, stop_on_signals
 from imgtui.engine.runs.events import Ended, Note
 from imgtui.engine.runs.pulse import Heart, is_held
-from imgtui.engine.runs.standby import REFUSED, TAKEN
+from imgtui.engine.runs.standby import PRETRAINED_FLAG, REFUSED, TAKEN
 from imgtui.engine.runs.state import FINISHED, STOPPED
 from imgtui.engine.runs.store import Run
 from imgtui.engine.runs.testing import own_offer
 
 
-def _import_torch() -> None:
-    # torch makes a great many objects that never die. Collecting among them slows the import, and stalls epochs later.
-    gc.disable()
-    importlib.import_module("imgtui.engine.learn.training")
-    gc.freeze()
-    gc.enable()
-
-
-def serve() -> None:
-    loading = threading.Thread(target=_import_torch, daemon=True)
+def serve(*, pretrained: bool) -> None:
+    modules = ["imgtui.engine.learn.training"] + ["imgtui.engine.learn.pretrained"] * pretrained
+    loading = threading.Thread(target=import_quickly, args=modules, daemon=True)
     loading.start()
     if not (job := sys.stdin.read()):
         return
@@ -172,8 +163,8 @@ if __name__ == "__main__":
     faulthandler.enable()
     stop_on_signals()
     status = 0
-    if sys.argv[1:]:
+    if sys.argv[2:]:
         status = be_a_rank(Run(Path(sys.argv[1])), sys.argv[2:])
     else:
-        serve()
+        serve(pretrained=PRETRAINED_FLAG in sys.argv)
     os._exit(status)  # Tearing torch down politely takes half a second.

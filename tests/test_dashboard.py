@@ -4,7 +4,7 @@ import shutil
 import time
 from contextlib import asynccontextmanager
 
-from driving import on_side, quick
+from driving import command, on_side, quick, wait_for
 from pictures import make_classes
 from textual.events import Key
 
@@ -135,6 +135,72 @@ async def test_augmented_thumbnails_come_from_another_process(data):
         await user.sees("▀")
         await user.types("a", "Starting torch")
         await user.sees("ant, augmented", "▀")
+
+
+async def test_a_second_enter_does_not_close_the_screen_below_a_dialog(data):
+    async with dashboard(data) as user:
+        await user.sees("90 images")
+        await user.types("2 down down down e 4", "enter accept")
+        for _ in range(2):
+            user.app.post_message(Key("enter", None))
+        await user.sees("4 epochs")
+
+
+async def test_results_leave_the_dashboard_as_the_commands_write_them(data, tmp_path, monkeypatch):
+    (data / on_side(engine.inspect(data), "train")[0]).rename(data / "cow/wrong.png")
+    report = quick(data, name="a/b", lr=1e-9)
+    engine.evaluate_test(report, confirm=True)
+    (tmp_path / "a-b-mistakes.csv").write_text("mine")
+    monkeypatch.chdir(data)
+    async with dashboard(run=report.run.id) as user:
+        await user.sees("Finished")
+        await user.types("4", "Quote the test figure")
+        await user.types("e c", "a-b-2-mistakes.csv")
+        await user.types("home " + "delete " * 6 + "a minus b minus", "exists")
+        await user.types("2 minus enter", "Wrote")
+        await user.types("e p", "a-b-report.html")
+        await user.types("enter", "Wrote", "a-b-report.html.")
+        await user.types("e y", "To quote")
+        assert "on 18 new images" in user.app.clipboard
+        await user.types("escape e m", "a-b-model")
+        await user.types("enter", "answers on all 15 validation images")
+        await user.types("escape 3", "s suspects")
+        await user.types("s", "cow/wrong.png")
+        await user.types("e", "a-b-suspects.csv")
+        await user.types("enter", "a-b-suspects.csv.")
+    assert (tmp_path / "a-b-mistakes.csv").read_text() == "mine"
+    assert (tmp_path / "a-b-2-mistakes.csv").read_text() == command("report", "last", "--csv").stdout
+    assert (tmp_path / "a-b-suspects.csv").read_text() == command("suspects", "last", "--csv").stdout
+    assert "18 new images" in (tmp_path / "a-b-report.html").read_text()
+    assert engine.load_model(tmp_path / "a-b-model").classes == ["ant", "bee", "cow"]
+
+
+async def test_a_cancelled_export_leaves_nothing(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with dashboard(run=quick(data).run.id) as user:
+        await user.sees("Finished")
+        await user.types("3", "e export")
+        await user.types("e m", "Where?")
+        await user.types("enter", "writing the ONNX model")
+        await user.press("escape")
+        wait_for(lambda: not list(tmp_path.glob("*model*")), 15)
+
+
+async def test_the_split_is_changed_from_the_data_screen_and_asks_once_a_run_has_used_it(data):
+    async with dashboard(data, test_fraction=0.1) as user:
+        await user.sees("train 66 · val 15 · test 9")
+        await user.types("s", "test fraction 0.1")
+        await user.types("down down right right enter", "train 57 · val 15 · test 18")
+        used = quick(data).run.manifest.only(0, 1).paths
+        make_classes(data, {"ant": 10}, start=100)
+        await user.types("r", "100 images")
+        await user.types("s down down down e left_parenthesis full_stop right_parenthesis enter", "into 2 groups")
+        await user.types("backspace up up right enter", "Deal the split again?")
+        await user.types("enter", "Enter asks")
+        assert engine.inspect(data).options.val_fraction == 0.2
+        await user.types("enter y", "100 images")
+    dataset = engine.inspect(data)
+    assert (dataset.options.val_fraction, set(on_side(dataset, "test")) & set(used)) == (0.25, set())
 
 
 async def test_the_runs_screen(data):

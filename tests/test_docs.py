@@ -5,7 +5,7 @@ from pathlib import Path
 
 from imgtui.engine.data.problems import WORST_FIRST
 from imgtui.engine.runs.settings import SETTINGS, flag
-from imgtui.tui.cli.main import app
+from imgtui.tui.cli.commands import app
 
 ROOT = Path(__file__).parent.parent
 

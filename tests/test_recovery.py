@@ -41,6 +41,13 @@ def stopping_after(steps):
     return Stopping
 
 
+def test_what_a_kill_left_of_a_staged_run_is_swept_away(data):
+    old, recent = stage(data), stage(data)
+    os.utime(old.folder, (0, 0))
+    quick(data)
+    assert (old.folder.exists(), recent.folder.exists()) == (False, True)
+
+
 def training_run():
     return wait_for(lambda: next((run for run in store.all_runs() if RunState(run).epochs), None))
 
@@ -121,8 +128,8 @@ def test_a_hangup_only_detaches(data):
     viewer.wait(30)
     epochs = len(RunState(run).epochs)
     wait_for(lambda: len(RunState(run).epochs) > epochs + 5)
-    assert "Stop it first" in command("delete", "last", status=2).stderr
-    assert "running already" in command("resume", "last", "--headless", status=2).stderr
+    assert "imgtui stop" in command("delete", "last", status=2).stderr
+    assert "still training" in command("resume", "last", "--headless", status=2).stderr
     assert "Stopped after" in command("stop", "last").stdout
     command("delete", run.id)
     assert document("runs") == []

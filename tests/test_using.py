@@ -8,12 +8,13 @@ import sys
 import numpy as np
 import pytest
 from driving import command, document, on_side, quick, train
-from pictures import make_classes, save
+from pictures import make_classes, save, scene
 from PIL import Image
 
 from imgtui import engine
 from imgtui.engine import ImgtuiError, InputError
 from imgtui.engine.learn import calibration, export, tensors
+from imgtui.engine.runs import sealed
 
 
 def validation_answers(report):
@@ -62,6 +63,13 @@ def test_an_export_that_disagrees_fails_loudly_and_leaves_nothing(data, tmp_path
         engine.export(report, tmp_path)
 
 
+def test_an_export_with_other_weights_fails(data, tmp_path, monkeypatch):
+    report, save_tensors = quick(data), tensors.save
+    monkeypatch.setattr(tensors, "save", lambda path, state: save_tensors(path, {k: -v for k, v in state.items()}))
+    with pytest.raises(ImgtuiError, match=r"model\.safetensors disagrees"):
+        engine.export(report, tmp_path / "out")
+
+
 def test_predicting_is_no_side_door_to_the_test_set(data, tmp_path):
     tested, untested = quick(data), quick(data, seed=1)
     sealed = data / on_side(engine.inspect(data), "test")[0]
@@ -78,6 +86,21 @@ def test_predicting_is_no_side_door_to_the_test_set(data, tmp_path):
     make_classes(data, {"ant": 10}, start=100)
     assert sum(each.label is None for each in model.predict(data)) == 2
     assert "no figure to quote" in (tmp_path / "out/README.md").read_text()
+
+
+def test_a_loaded_model_reads_the_dataset_again_only_when_it_changes(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(sealed, "CLOCK_SLACK", 10**7)
+    report, dataset = quick(data), engine.inspect(data)
+    model, readings = engine.load_model(report), []
+    monkeypatch.setattr(sealed, "open_dataset", lambda root: readings.append(root) or engine.inspect(root))
+    known, hidden = (data / on_side(dataset, side)[0] for side in ("val", "test"))
+    for number in range(3):
+        assert all(each.label for each in model.predict(known, save(scene(number), tmp_path / f"new/{number}.png")))
+    assert len(readings) == 1
+    hidden.write_bytes((tmp_path / "new/0.png").read_bytes())
+    assert model.predict(hidden)[0].label is None
+    engine.evaluate_test(report, confirm=True)
+    assert model.predict(hidden)[0].label
 
 
 def test_an_unreadable_file_gets_a_row_and_stops_nothing(data, tmp_path):

@@ -15,6 +15,7 @@ from imgtui.engine.data.images import SPLITS
 from imgtui.engine.data.pixels import glance
 from imgtui.engine.errors import InputError
 from imgtui.engine.runs import words
+from imgtui.engine.runs.destinations import outside_the_dataset
 from imgtui.engine.runs.report import Report
 from imgtui.engine.text import printable
 from imgtui.tui import phrases
@@ -24,9 +25,7 @@ CHART_WIDTH, CHART_HEIGHT = 400, 160
 
 
 def write_page(report: Report, target: Path) -> None:
-    run, target = report.run, target.expanduser()
-    if target.resolve().is_relative_to(run.data_folder()):
-        raise InputError(f"{target} lies inside the dataset, where imgtui never writes. Give a file elsewhere.")
+    run, target = report.run, outside_the_dataset(report.run, target)
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,

@@ -1,5 +1,7 @@
 """Sentences and table rows that the dashboard, the printed output and the page share."""
 
+from pathlib import Path
+
 from imgtui.engine.data.dataset import Dataset
 from imgtui.engine.data.images import TEST, VAL
 from imgtui.engine.runs import words
@@ -145,6 +147,13 @@ def offer_terms(offer: Offer, *, reuse: bool) -> list[str]:
     return [
         *terms,
         "This spends them: no later run gets a first look at them, and this run cannot train further.",
+    ]
+
+
+def exported(folder: Path, checked: int) -> list[str]:
+    return [
+        f"Exported to {folder}. It gives the run's answers on all {count(checked, 'validation image')}.",
+        "Its README.md says how to use it.",
     ]
 
 

@@ -22,8 +22,6 @@ from imgtui.engine.errors import InputError
 from imgtui.engine.progress import Progress, quietly
 from imgtui.engine.text import some
 
-FIXED_BY_A_RUN = ("val_fraction", "test_fraction", "group_by")
-
 
 @dataclass(frozen=True)
 class Dataset:
@@ -33,6 +31,10 @@ class Dataset:
     images: Images
     statistics: Statistics
     problems: list[Problem]
+    # Relative to the root.
+    folders: list[str]
+    # How many runs have been started on this split.
+    runs: int
 
     @property
     def classes(self) -> list[str]:
@@ -108,7 +110,9 @@ def open_dataset(
             stored.save()
     statistics = statistics_of(selection.facts[placement.in_use & (placement.splits == TRAIN)])
     problems += class_problems(images) + _unused_fractions(given, selection.areas) + darkness(statistics)
-    return Dataset(root, stored.lineage, options, images, statistics, worst_first(problems))
+    return Dataset(
+        root, stored.lineage, options, images, statistics, worst_first(problems), layout.folders, stored.runs
+    )
 
 
 def _read(root: Path, test_dir: str | None, progress: Progress) -> tuple[Layout, Survey]:
@@ -186,8 +190,7 @@ def _test_folder(test_dir: str | None, root: Path) -> Path | None:
 
 def _apply(stored: StoredSplit, given: Mapping[str, Any], *, redeal: bool) -> None:
     options = replace(stored.options, **given)
-    changed = [name for name in FIXED_BY_A_RUN if getattr(options, name) != getattr(stored.options, name)]
-    if changed and stored.runs and not redeal:
+    if (changed := stored.options.redealt_by(given)) and stored.runs and not redeal:
         flags = {name: f"--{name.replace('_', '-')}" for name in changed}
         was = " and ".join(f"{flag} {getattr(stored.options, name) or 'none'}" for name, flag in flags.items())
         raise InputError(

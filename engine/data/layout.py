@@ -32,6 +32,8 @@ class Layout:
     areas: list[int] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     skipped: Skipped = field(default_factory=Skipped)
+    # Every folder that was listed.
+    folders: list[str] = field(default_factory=list)
 
     def add(self, folder: Folder, name: str, area: int) -> None:
         files = list(folder.all_files())
@@ -77,6 +79,7 @@ def existing_folder(path: Path | str, what: str = "folder") -> Path:
 def read_layout(root: Path, test_dir: Path | None = None) -> Layout:
     layout = Layout()
     top = walk(root, layout.skipped, without=test_dir)
+    layout.folders += top.all_folders()
     while inner := _wrapped(top):
         _note_loose(layout, top)
         _note_ignored(layout, [child for child in top.filled_children() if child is not inner])
@@ -116,6 +119,7 @@ def read_test_layout(test_dir: Path, classes: Sequence[str]) -> Layout:
 
 def _test_folders(root: Path, test_dir: Path, classes: Sequence[str], layout: Layout) -> list[Folder]:
     top = walk(test_dir, layout.skipped, prefix="" if test_dir == root else os.path.relpath(test_dir, root))
+    layout.folders += top.all_folders()
     folders = _class_folders(top, ClassNames(classes), layout)
     if not any(folder.has_pictures() and ClassNames(classes).find(class_name(folder)) for folder in folders):
         raise InputError(

@@ -4,7 +4,7 @@ import os
 import secrets
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,14 @@ class SplitOptions:
     copies: str = "near"
     test_dir: str | None = None
 
+    def unusual(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value != getattr(SplitOptions(), name)}
+
+    def redealt_by(self, given: Mapping[str, Any]) -> list[str]:
+        """The given options that could only take effect in a new deal."""
+        dealing = ("val_fraction", "test_fraction", "group_by")
+        return [name for name in dealing if name in given and given[name] != getattr(self, name)]
+
 
 @dataclass
 class StoredSplit:
@@ -58,7 +66,7 @@ class StoredSplit:
 
     @staticmethod
     def file_for(root: Path) -> Path:
-        return storage.home() / "splits" / f"{storage.name_for(root)}.zip"
+        return splits_folder() / f"{storage.name_for(root)}.zip"
 
     @classmethod
     def load(cls, file: Path) -> "StoredSplit":
@@ -128,6 +136,10 @@ class StoredSplit:
         return np.asarray(self.entries["print"][self.entries["split"] == TEST])
 
 
+def splits_folder() -> Path:
+    return storage.home() / "splits"
+
+
 def label_hashes(classes: Sequence[str]) -> Array:
     return np.array([zlib.crc32(name.encode()) | 1 for name in classes], "<u4")
 
@@ -135,7 +147,7 @@ def label_hashes(classes: Sequence[str]) -> Array:
 def known_splits() -> Iterator[tuple[Path, dict[str, Any]]]:
     """The file and header of each stored split, latest first."""
     found = []
-    for file in (storage.home() / "splits").glob("*.zip"):
+    for file in splits_folder().glob("*.zip"):
         try:
             found.append((file, storage.read_header(file)))
         except DamagedError:  # Opening that dataset reports it.

@@ -42,6 +42,11 @@ class Folder:
         for child in self.children:
             yield from child.all_files()
 
+    def all_folders(self) -> Iterator[str]:
+        yield self.path
+        for child in self.children:
+            yield from child.all_folders()
+
     def has_pictures(self) -> bool:
         return bool(self.files) or any(child.has_pictures() for child in self.children)
 

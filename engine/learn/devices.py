@@ -10,7 +10,7 @@ import torch
 from imgtui.engine.errors import InputError
 from imgtui.engine.helper import keep_large_blocks
 from imgtui.engine.learn.crew import Crew
-from imgtui.engine.runs.gpus import gpus, gpus_hidden
+from imgtui.engine.runs.gpus import driver_trouble, gpus, gpus_hidden
 
 
 @dataclass(frozen=True)
@@ -132,8 +132,10 @@ def _freest(usable: list[str]) -> str:
 
 
 def _why_no_cuda() -> str | None:
-    if gpus_hidden() or not (present := gpus()):
+    if gpus_hidden():
         return None
+    if not (present := gpus()):
+        return driver_trouble()
     build = f"was built for CUDA {torch.version.cuda}" if torch.version.cuda else "was built without CUDA"
     return (
         f"This machine has a GPU ({present[0].name}) that torch {torch.__version__} cannot use; it {build}. "

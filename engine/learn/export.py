@@ -1,7 +1,6 @@
 """A folder that gives a run's answers anywhere, checked against the run before it appears."""
 
 import contextlib
-import importlib.util
 import io
 import logging
 import re
@@ -18,8 +17,9 @@ from torch import Tensor, nn
 
 from imgtui.engine import storage
 from imgtui.engine.data import decode
+from imgtui.engine.data.images import Array, stratified_sample
 from imgtui.engine.data.pixels import pixels_of
-from imgtui.engine.errors import ImgtuiError, InputError
+from imgtui.engine.errors import ImgtuiError
 from imgtui.engine.learn import tensors
 from imgtui.engine.learn.calibration import Judged
 from imgtui.engine.learn.devices import Machine
@@ -28,11 +28,13 @@ from imgtui.engine.learn.networks import to_float
 from imgtui.engine.learn.trained import DESCRIPTION, WEIGHTS, Trained
 from imgtui.engine.progress import Progress, quietly
 from imgtui.engine.runs import words
+from imgtui.engine.runs.destinations import export_folder
 from imgtui.engine.runs.history import relocated
+from imgtui.engine.runs.plan import Plan
 from imgtui.engine.runs.report import Report
 from imgtui.engine.runs.state import RunState
 from imgtui.engine.runs.store import Run
-from imgtui.engine.text import count, printable, some
+from imgtui.engine.text import printable, some
 
 # Two runtimes add in different orders. Any real mistake moves a probability by far more.
 TOLERANCE = 2e-3
@@ -49,13 +51,7 @@ class _FromBytes(nn.Module):
 
 def export(run: Run, target: Path, progress: Progress = quietly) -> int:
     """Returns the number of validation images on which the export gave the run's answers."""
-    if missing := [name for name in ("onnx", "onnxruntime", "onnxscript") if not importlib.util.find_spec(name)]:
-        raise InputError(f"Exporting needs imgtui's `export` extra. Install it: pip install {' '.join(missing)}")
-    target = target.expanduser().resolve()
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise InputError(f"{target} exists and is not an empty folder. Give a new one, so that nothing is overwritten.")
-    if target.is_relative_to(run.data_folder()):
-        raise InputError(f"{target} lies inside the dataset, where imgtui never writes. Give a folder elsewhere.")
+    target = export_folder(run, target)
     cpu = Machine.on("cpu")
     trained = Trained.of_run(run, cpu, progress)
     folder = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
@@ -112,34 +108,32 @@ def _check(folder: Path, run: Run, reloaded: Trained, progress: Progress) -> int
     measured = run.validation()
     assert measured
     images, _ = relocated(measured.images, run)
-    pixels, everything = pixels_of(run.data_folder(), images, reloaded.plan.shape, progress), np.arange(len(images))
-    batch, session = (
-        measuring_batch(reloaded.plan.shape, reloaded.machine),
-        onnxruntime.InferenceSession(folder / "model.onnx"),
-    )
-    stage = "checking the export"
-    feed = Feed(pixels, reloaded.machine, reused=False)
-    answers = {
-        WEIGHTS: infer(reloaded.judged, feed, everything, batch, lambda *step: progress(stage, *step))[0].numpy()
-    }
-    parts = []
-    for block in pieces(everything, batch):
-        progress(f"{stage} in onnxruntime", int(block[0]), len(images))
-        parts.append(session.run(["probabilities"], {"pixels": pixels[block]})[0])
-    answers["model.onnx"] = np.concatenate(parts)
-    for name, shares in answers.items():
-        given = shares[everything, measured.called]
+    pixels = pixels_of(run.data_folder(), images, reloaded.plan.shape, progress)
+    batch = measuring_batch(reloaded.plan.shape, reloaded.machine)
+
+    def compare(name: str, rows: Array, shares: Array) -> None:
+        given = shares[np.arange(len(rows)), measured.called[rows]]
         # Another label passes only in a dead heat.
-        agrees = (np.abs(given - measured.confidence) < TOLERANCE) & (shares.max(axis=1) - given < 1e-5)
-        if differing := [images.paths[row] for row in np.flatnonzero(~agrees)]:
+        agrees = (np.abs(given - measured.confidence[rows]) < TOLERANCE) & (shares.max(axis=1) - given < 1e-5)
+        if differing := [images.paths[row] for row in rows[~agrees]]:
             raise ImgtuiError(
-                f"Nothing was exported: {name} disagrees with the run on {len(differing):,} of "
-                f"{count(len(images), 'validation image')} ({some(differing, 3)}). Use `imgtui predict` meanwhile."
+                f"Nothing was exported: {name} disagrees with the run on {some(differing, 3)}. "
+                "Use `imgtui predict` meanwhile."
             )
+
+    # The same code on checksummed weights: whatever is wrong with them shows in any picture.
+    sample = stratified_sample(images.labels, batch)
+    compare(
+        WEIGHTS, sample, infer(reloaded.judged, Feed(pixels, reloaded.machine, reused=False), sample, batch)[0].numpy()
+    )
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    for block in pieces(np.arange(len(images)), batch):
+        progress("checking it on the validation images", int(block[0]), len(images))
+        compare("model.onnx", block, session.run(["probabilities"], {"pixels": pixels[block]})[0])
     return len(images)
 
 
-def _card(plan: Any, report: Report) -> str:
+def _card(plan: Plan, report: Report) -> str:
     def plain(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|&#!])", r"\\\1", printable(text))
 

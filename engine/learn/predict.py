@@ -16,8 +16,8 @@ from imgtui.engine.learn.devices import Machine
 from imgtui.engine.learn.feed import Feed, infer, measuring_batch
 from imgtui.engine.learn.trained import Trained
 from imgtui.engine.progress import Progress, quietly
+from imgtui.engine.runs.sealed import Sealed
 from imgtui.engine.runs.store import Run
-from imgtui.engine.runs.testing import sealed_from
 from imgtui.engine.scoring.answers import Prediction
 
 RUNNERS_UP = 2
@@ -31,6 +31,8 @@ class Model:
         self._trained = (
             Trained.of_run(source, machine, progress) if isinstance(source, Run) else Trained.of_export(source, machine)
         )
+
+        self._sealed = Sealed(self._trained.run, self._trained.lineage)
 
     @property
     def classes(self) -> list[str]:
@@ -50,8 +52,7 @@ class Model:
         in_memory = any(isinstance(source, Image.Image) for source in sources)
         on_cpu = self._trained.machine.device.type == "cpu"
         results = starmap(decode_incoming, jobs) if in_memory else in_parallel(decode_incoming, jobs, in_turns=on_cpu)
-        # Asked anew for each call, since the dataset may have sealed more images while this model was loaded.
-        withheld = sealed_from(self._trained.run, self._trained.lineage)
+        withheld = self._sealed.now([source for source in sources if isinstance(source, str)])
         # NumPy's threads spin for a while after each search for sealed images, in torch's way, so searches are few.
         for first in range(0, len(jobs), JOBS_AT_ONCE):
             decoded = list(islice(results, JOBS_AT_ONCE))

@@ -13,7 +13,7 @@ from imgtui.engine.learn.models import build, load_kept, stored_plan
 from imgtui.engine.learn.training import calibrate_later
 from imgtui.engine.progress import Progress
 from imgtui.engine.runs.plan import Plan
-from imgtui.engine.runs.pulse import is_held_by_another
+from imgtui.engine.runs.pulse import is_held_by_another, still_training
 from imgtui.engine.runs.store import Run
 
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
@@ -32,7 +32,7 @@ class Trained:
     @classmethod
     def of_run(cls, run: Run, machine: Machine, progress: Progress) -> "Trained":
         if is_held_by_another(run):
-            raise InputError(f"Run {run.label} is still training. Wait for it, or end it with `imgtui stop {run.id}`.")
+            raise InputError(still_training(run))
         plan = stored_plan(run)
         progress("loading the model", 0, 0)
         model = build(plan, len(run.record.classes), machine, run.backbone_file)

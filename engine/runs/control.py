@@ -12,7 +12,7 @@ from imgtui.engine.data.images import TRAIN
 from imgtui.engine.errors import InputError
 from imgtui.engine.runs import store
 from imgtui.engine.runs.plan import draft_plan
-from imgtui.engine.runs.pulse import is_held
+from imgtui.engine.runs.pulse import is_held, still_training
 from imgtui.engine.runs.settings import Settings
 from imgtui.engine.runs.standby import Standby
 from imgtui.engine.runs.state import FINISHED, RunState, follow
@@ -51,7 +51,7 @@ def refuse_resuming(run: Run) -> None:
 
 def resume(run: Run) -> None:
     if RunState(run, epochs=False).live:
-        raise InputError(f"Run {run.label} is running already. Watch it with `imgtui attach {run.id}`.")
+        raise InputError(still_training(run))
     refuse_resuming(run)
     Standby().take(run.folder)
 
@@ -96,5 +96,5 @@ def follow_series(run: Run) -> Iterator[RunState]:
 def delete(run: Run) -> None:
     """Its test looks stay in the ledger."""
     if RunState(run, epochs=False).live:
-        raise InputError(f"Run {run.id} is running. Stop it first: `imgtui stop {run.id}`.")
+        raise InputError(still_training(run))
     store.remove(run)

@@ -71,6 +71,10 @@ def is_held_by_another(run: Run) -> bool:
     return False
 
 
+def still_training(run: Run) -> str:
+    return f"Run {run.label} is still training. `imgtui attach {run.id}` shows it, and `imgtui stop {run.id}` ends it."
+
+
 class Claim:
     """A worker's hold on its run."""
 
@@ -82,7 +86,7 @@ class Claim:
                 _held_here.add(run.id)
                 return
             time.sleep(0.01)
-        raise InputError(f"Run {run.label} is running already. Watch it with `imgtui attach {run.id}`.")
+        raise InputError(still_training(run))
 
     def release(self) -> None:
         self._file.close()

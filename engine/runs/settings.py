@@ -145,6 +145,10 @@ class Settings:
         options = {name: value for name, value in self.given().items() if SETTINGS[name].group == "Data"}
         return options | ({"group_by": None} if self.group_by == "none" else {})
 
+    def for_training(self) -> "Settings":
+        """Without the split's settings, which are stored with the dataset."""
+        return Settings(**{name: value for name, value in self.given().items() if SETTINGS[name].group != "Data"})
+
     def flags(self) -> str:
         words = []
         for name, value in self.given().items():

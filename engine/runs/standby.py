@@ -9,12 +9,14 @@ from imgtui.engine.errors import ImgtuiError, InputError
 from imgtui.engine.helper import python_command
 
 TAKEN, REFUSED = "imgtui: taken", "imgtui: refused: "
+PRETRAINED_FLAG = "--pretrained"
 
 
 class Standby:
-    def __init__(self) -> None:
+    def __init__(self, *, pretrained: bool = False) -> None:
+        """If the run is likely to be `pretrained`, it imports timm as well."""
         self._process = subprocess.Popen(
-            python_command("imgtui.engine.worker"),
+            python_command("imgtui.engine.worker") + [PRETRAINED_FLAG] * pretrained,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -24,6 +24,10 @@ from imgtui.engine.scoring.ledger import Look
 from imgtui.engine.scoring.result import Result
 from imgtui.engine.text import some
 
+NO_RUNS = "There are no runs yet. Start one: `imgtui DATA`, or `imgtui DATA --headless`."
+# A hidden run that is this old will never get a worker.
+SECONDS_UNTIL_ABANDONED = 24 * 3600
+
 
 @dataclass(frozen=True)
 class Record:
@@ -112,8 +116,7 @@ class Run:
 
     def command(self) -> str:
         """The headless command that repeats the run."""
-        split = {name: value for name, value in self.record.split.items() if value != getattr(SplitOptions(), name)}
-        settings = replace(self.asked, name=None, repeats=None, **split)
+        settings = replace(self.asked.for_training(), name=None, repeats=None, **self.split_options.unusual())
         return f"imgtui {shlex.quote(str(self.data_folder()))} --headless {settings.flags()}".rstrip()
 
     @cached_property
@@ -152,6 +155,7 @@ def backbones_folder() -> Path:
 
 def stage(dataset: Dataset, asked: Settings, test: str | None = None) -> Run:
     """A new run under a hidden name. Its worker publishes it, so that no run is ever seen without one."""
+    _sweep()
     relabelled, as_advised = record_use(dataset)
     images = dataset.images
     record = Record(
@@ -172,6 +176,14 @@ def stage(dataset: Dataset, asked: Settings, test: str | None = None) -> Run:
         earlier=[],
     )
     return _write(record, images)
+
+
+def _sweep() -> None:
+    """Remove what a kill left of a run that was being staged or deleted."""
+    for folder in runs_folder().glob(".[0-9][0-9][0-9][0-9]-??????"):
+        with contextlib.suppress(OSError):
+            if time.time() - folder.stat().st_mtime > SECONDS_UNTIL_ABANDONED:
+                shutil.rmtree(folder)
 
 
 def stage_repeat(run: Run) -> Run | None:
@@ -228,7 +240,7 @@ def find_run(reference: str, *, only_one: bool = False) -> Run:
     runs = all_runs()
     found = runs[:1] if reference == "last" else [run for run in runs if run.record.name == reference]
     if not runs:
-        raise InputError("There are no runs yet. Start one: `imgtui DATA`, or `imgtui DATA --headless`.")
+        raise InputError(NO_RUNS)
     if not found:
         raise InputError(f"No run is called {reference}. Give `last`, or one of {some([run.label for run in runs])}.")
     if only_one and len(found) > 1:

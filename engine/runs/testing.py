@@ -15,10 +15,10 @@ from imgtui.engine.data.dataset import Dataset, changing_split, open_dataset, op
 from imgtui.engine.data.images import TEST, TRAIN, VAL, Array, Images
 from imgtui.engine.data.layout import ClassNames
 from imgtui.engine.data.prints import Known
-from imgtui.engine.data.split import SplitOptions, StoredSplit, known_splits
+from imgtui.engine.data.split import SplitOptions
 from imgtui.engine.errors import InputError, LockedError
 from imgtui.engine.progress import Progress, quietly
-from imgtui.engine.runs.pulse import is_held_by_another
+from imgtui.engine.runs.pulse import is_held_by_another, still_training
 from imgtui.engine.runs.state import RunState
 from imgtui.engine.runs.store import Run
 from imgtui.engine.scoring import ledger
@@ -91,7 +91,7 @@ def refuse_spent(dataset: Dataset, *, reuse: bool) -> None:
 
 def offer_test(run: Run, test_dir: Path | str | None = None, progress: Progress = quietly) -> Offer:
     if RunState(run, epochs=False).live:
-        raise LockedError(f"Run {run.label} is still training. Wait for it, or end it with `imgtui stop {run.id}`.")
+        raise LockedError(still_training(run))
     return own_offer(run, test_dir, progress)
 
 
@@ -167,18 +167,6 @@ def record_look(offer: Offer, result: Result, weights: str, *, reuse: bool) -> L
     ):
         shutil.copyfileobj(source, copy)
     return look
-
-
-def sealed_from(run_id: str, lineage: str) -> Known:
-    """The test images of a dataset, wherever it has lain, that this run has not been tested on."""
-    sealed = [StoredSplit(Path()).sealed()]
-    for file, header in known_splits():
-        if header["lineage"] == lineage:
-            with contextlib.suppress(InputError, OSError):  # It may be gone, and then its last state holds.
-                open_dataset(header["root"])
-            sealed.append(StoredSplit.load(file).sealed())
-    prints = np.concatenate(sealed)
-    return Known(prints[ledger.looks_at(prints, run_id) == 0])
 
 
 def retire_spent(dataset: Dataset) -> int:

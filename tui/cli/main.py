@@ -1,293 +1,16 @@
-"""The commands, and how an error becomes a sentence and an exit status."""
+"""The entry point, and how an error becomes a sentence and an exit status."""
 
+import gc
 import json
 import os
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from imgtui.engine.errors import ImgtuiError, InputError, explain
+from imgtui.engine.errors import ImgtuiError, explain
 from imgtui.engine.runs.settings import Settings
-from imgtui.tui.cli.options import (
-    DEFAULT_COMMAND,
-    Csv,
-    Data,
-    Headless,
-    Json,
-    Reuse,
-    RunName,
-    WithDefaultCommand,
-    with_settings,
-)
-
-EXAMPLES = """Examples:
-
-\b
-imgtui photos/                        the dashboard
-imgtui photos/ --headless --name one  train, and print the validation result
-imgtui test one                       the one look at the test set
-imgtui predict one new/ --csv         labels for new pictures
-imgtui export one model/              ONNX and safetensors
-"""
-DATA, RUNS, RESULTS, USE = "Data commands", "Run commands", "Result commands", "Model commands"
-
-app = typer.Typer(
-    cls=WithDefaultCommand,
-    epilog=EXAMPLES,
-    pretty_exceptions_enable=False,
-    rich_markup_mode="rich",
-    context_settings={"help_option_names": ["--help", "-h"]},
-)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"imgtui {version('imgtui')}")
-        raise typer.Exit
-
-
-@app.callback()
-def imgtui(
-    version: Annotated[
-        bool, typer.Option("--version", help="Print the version.", is_eager=True, callback=_print_version)
-    ] = False,
-) -> None:
-    """From a folder of pictures, one subfolder per class, to an accuracy that you can quote.
-
-    With DATA, opens the dashboard on it. Without, opens the home screen. Settings that you leave out are automatic.
-    """
-
-
-@app.command(DEFAULT_COMMAND, hidden=True)
-@with_settings("Training", "Data")
-def train(
-    asked: Settings,
-    folder: Annotated[Path | None, typer.Argument(metavar="[DATA]", help="A folder of class folders.")] = None,
-    data: Annotated[Path | None, typer.Option("--data", metavar="DATA", help="The same as DATA.")] = None,
-    headless: Headless = False,
-    evaluate_test: Annotated[
-        bool, typer.Option("--evaluate-test", help="Confirm the one test look, after training.")
-    ] = False,
-    reuse_test: Reuse = False,
-    detach: Annotated[bool, typer.Option("--detach", help="Start the run, print it and return.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Open the dashboard on DATA, or train on it with --headless."""
-    if folder and data and folder != data:
-        raise InputError(f"Two folders were given, {folder} and {data}. Give one.")
-    if reuse_test and not evaluate_test:
-        raise InputError("--reuse-test only says which images to score. Add --evaluate-test to confirm the test.")
-    if headless or detach or as_json:
-        from imgtui.tui import headless as printer
-
-        test = ("reuse" if reuse_test else "new") if evaluate_test else None
-        raise typer.Exit(printer.train(folder or data, asked, test, detach=detach, as_json=as_json))
-    if evaluate_test:
-        raise InputError("--evaluate-test goes with --headless. In the dashboard, press t on the Report screen.")
-    _dashboard(folder or data, asked)
-
-
-def _dashboard(data: Path | None, asked: Settings, run: str | None = None) -> None:
-    if data and not data.expanduser().is_dir():
-        from imgtui.engine.data.layout import existing_folder
-
-        existing_folder(data)
-    _need_a_terminal()
-    from imgtui.tui.app import Dashboard
-
-    dashboard = Dashboard(data, asked, run)
-    if isinstance(parting := dashboard.run(), Exception):
-        raise parting
-    if parting:
-        print(parting)
-    sys.exit(dashboard.return_code)
-
-
-def _need_a_terminal() -> None:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise InputError("The dashboard needs a terminal. Over SSH, use `ssh -t`; in a script, add --headless.")
-
-
-@app.command(rich_help_panel=DATA)
-@with_settings("Data")
-def inspect(
-    asked: Settings,
-    data: Data,
-    files: Annotated[bool, typer.Option("--files", help="List every image with its class and split.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Show the classes, the split, the statistics and any problems."""
-    from imgtui.tui.cli import data_commands
-
-    data_commands.inspect(data, asked, files=files, as_json=as_json)
-
-
-@app.command(rich_help_panel=DATA)
-@with_settings("Data")
-def split(
-    asked: Settings,
-    data: Data,
-    redeal: Annotated[
-        bool, typer.Option("--redeal", help="Deal again. No image that a run has used is sealed.")
-    ] = False,
-    retire_test: Annotated[
-        bool, typer.Option("--retire-test", help="Train on the test images that are spent.")
-    ] = False,
-    no_test_dir: Annotated[bool, typer.Option("--no-test-dir", help="Forget the stored --test-dir.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Change the stored split."""
-    from imgtui.tui.cli import data_commands
-
-    data_commands.split(data, asked, redeal=redeal, retire_test=retire_test, no_test_dir=no_test_dir, as_json=as_json)
-
-
-@app.command(rich_help_panel=DATA)
-def cache(
-    clear: Annotated[bool, typer.Option("--clear", help="Delete the cache. That loses only time.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Show imgtui's disk use, or clear its cache."""
-    from imgtui.tui.cli import data_commands
-
-    data_commands.cache(clear=clear, as_json=as_json)
-
-
-@app.command(rich_help_panel=RUNS)
-def runs(as_json: Json = False) -> None:
-    """List the runs, newest first."""
-    from imgtui.tui.cli import run_commands
-
-    run_commands.list_runs(as_json=as_json)
-
-
-@app.command(rich_help_panel=RUNS)
-def attach(run: RunName, headless: Headless = False, as_json: Json = False) -> None:
-    """Watch a run. Leaving does not stop it."""
-    from imgtui.engine.runs.store import find_run
-
-    found = find_run(run)
-    if headless or as_json:
-        from imgtui.tui import headless as printer
-
-        raise typer.Exit(printer.watch(found, owns=False, as_json=as_json))
-    _dashboard(None, Settings(), found.id)
-
-
-@app.command(rich_help_panel=RUNS)
-def resume(run: RunName, headless: Headless = False, as_json: Json = False) -> None:
-    """Go on with a run that was stopped, or that died."""
-    from imgtui.engine.runs import control, store
-    from imgtui.tui import headless as printer
-
-    if headless or as_json:
-        raise typer.Exit(printer.resume(run, as_json=as_json))
-    found = store.find_run(run)
-    _need_a_terminal()
-    control.resume(found)
-    _dashboard(None, Settings(), found.id)
-
-
-@app.command(rich_help_panel=RUNS)
-def stop(run: RunName) -> None:
-    """Stop a run, with a checkpoint."""
-    from imgtui.tui.cli import run_commands
-
-    run_commands.stop(run)
-
-
-@app.command(rich_help_panel=RUNS)
-def rename(run: RunName, name: Annotated[str, typer.Argument(metavar="NAME")]) -> None:
-    """Give a run a name."""
-    from imgtui.engine.runs.store import find_run
-
-    find_run(run, only_one=True).rename(name)
-
-
-@app.command(rich_help_panel=RUNS)
-def delete(run: RunName) -> None:
-    """Delete a run. Its test looks stay counted."""
-    from imgtui.tui.cli import run_commands
-
-    run_commands.delete(run)
-
-
-@app.command(rich_help_panel=RESULTS)
-def test(
-    run: RunName,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Confirm without being asked.")] = False,
-    test_dir: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Score this folder of class folders instead.")
-    ] = None,
-    reuse_test: Reuse = False,
-    as_json: Json = False,
-) -> None:
-    """Evaluate a run on the test images, once."""
-    from imgtui.tui.cli import run_commands
-
-    run_commands.test(run, yes=yes, test_dir=test_dir, reuse=reuse_test, as_json=as_json)
-
-
-@app.command(rich_help_panel=RESULTS)
-def report(
-    run: RunName,
-    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a self-contained page.")] = None,
-    as_json: Json = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print the mistakes as CSV.")] = False,
-) -> None:
-    """Show a run's results and mistakes. It never evaluates the test set."""
-    from imgtui.tui.cli import run_commands
-
-    run_commands.report(run, html, _format(as_json, as_csv))
-
-
-@app.command(rich_help_panel=RESULTS)
-def compare(first: RunName, second: RunName, as_json: Json = False) -> None:
-    """Say whether one run really beats another on validation."""
-    from imgtui.tui.cli import run_commands
-
-    run_commands.compare(first, second, as_json=as_json)
-
-
-@app.command(rich_help_panel=RESULTS)
-def suspects(run: RunName, as_json: Json = False, as_csv: Csv = False) -> None:
-    """List training and validation labels that look wrong."""
-    from imgtui.tui.cli import model_commands
-
-    model_commands.suspects(run, _format(as_json, as_csv))
-
-
-@app.command(rich_help_panel=USE)
-def predict(
-    run: RunName,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Picture files, or folders of them.")],
-    device: Annotated[str | None, typer.Option("--device", metavar="DEVICE", help="cpu, mps or cuda:N.")] = None,
-    as_json: Json = False,
-    as_csv: Csv = False,
-) -> None:
-    """Label new pictures. RUN may also be an exported folder."""
-    from imgtui.tui.cli import model_commands
-
-    model_commands.predict(run, paths, device, _format(as_json, as_csv))
-
-
-@app.command(rich_help_panel=USE)
-def export(run: RunName, folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")]) -> None:
-    """Write the model as ONNX and safetensors, with its preprocessing."""
-    from imgtui.tui.cli import model_commands
-
-    model_commands.export(run, folder)
-
-
-def _format(as_json: bool, as_csv: bool) -> str:
-    if as_json and as_csv:
-        raise InputError("--json and --csv both write to stdout. Give one.")
-    return "json" if as_json else "csv" if as_csv else "text"
+from imgtui.tui.cli.commands import app
+from imgtui.tui.cli.launch import open_dashboard
 
 
 def _only_opens_a_folder(words: list[str]) -> bool:
@@ -297,13 +20,15 @@ def _only_opens_a_folder(words: list[str]) -> bool:
 
 
 def main() -> None:
+    # Imports make objects by the hundred thousand, and the default would search them all for cycles again and again.
+    gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         # Typer's first parse imports pydantic, which would add half to the wait for the first frame.
         if _only_opens_a_folder(words := sys.argv[1:]):
-            _dashboard(Path(words[0]) if words else None, Settings())
+            open_dashboard(Path(words[0]) if words else None, Settings())
         app(prog_name="imgtui")
     except (ImgtuiError, OSError, MemoryError) as error:
         from imgtui.engine.text import printable

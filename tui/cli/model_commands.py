@@ -10,8 +10,9 @@ from imgtui.engine import api, storage
 from imgtui.engine.errors import InputError
 from imgtui.engine.runs import words
 from imgtui.engine.scoring.answers import Prediction
-from imgtui.engine.text import count, printable
-from imgtui.tui.cli.output import Meter, err, out, print_csv, print_json
+from imgtui.engine.text import printable
+from imgtui.tui import phrases, sheets
+from imgtui.tui.cli.output import Meter, err, out, print_json
 
 MOST_SUSPECTS = 40
 
@@ -32,25 +33,9 @@ def predict(source: str, paths: list[Path], device: str | None, form: str) -> No
         if form == "json":
             _print_json_array(rows())
         elif form == "csv":
-            headings = (
-                "path",
-                "label",
-                "confidence",
-                "unsure",
-                "note",
-                "second",
-                "second_confidence",
-                "third",
-                "third_confidence",
-            )
-            print_csv(headings, (_flat(each) for each in rows()))
+            sheets.predictions(rows()).write(sys.stdout)
         else:
             _print_table(rows(), max(12, *(cell_len(printable(name)) for name in model.classes)))
-
-
-def _flat(prediction: Prediction) -> list[object]:
-    others = [cell for pair in [*prediction.runners_up, (None, None), (None, None)][:2] for cell in pair]
-    return [prediction.path, prediction.label, prediction.confidence, prediction.unsure, prediction.note, *others]
 
 
 def _print_json_array(predictions: Iterator[Prediction]) -> None:
@@ -86,24 +71,21 @@ def _print_table(predictions: Iterator[Prediction], width: int) -> None:
 def export(name: str, folder: Path) -> None:
     with Meter() as meter:
         checked = api.export(name, folder, meter)
-    out.prose(f"Exported to {folder}. It gives the run's answers on all {count(checked, 'validation image')}.")
+    out.prose(*phrases.exported(folder, checked))
 
 
 def suspects(name: str, form: str) -> None:
     with Meter() as meter:
         found = api.suspects(name, meter)
-    rows = [
-        (each.path, each.split, each.truth, each.prediction, each.confidence, each.confidence_in_label)
-        for each in found
-    ]
-    headings = ("path", "split", "label", "likelier", "confidence", "confidence_in_label")
+    sheet = sheets.suspects(found)
     if form == "json":
-        print_json([dict(zip(headings, row, strict=True)) for row in rows])
+        print_json([dict(zip(sheet.headings, row, strict=True)) for row in sheet.rows])
     elif form == "csv":
-        print_csv(headings, rows)
-    elif not rows:
+        sheet.write(sys.stdout)
+    elif not found:
         out.line("No label looks wrong.")
     else:
-        out.table(headings[:5], [(*row[:4], words.percent(row[4])) for row in rows[:MOST_SUSPECTS]], "<<<<>")
+        rows = [(each.path, each.split, each.truth, each.prediction, words.percent(each.confidence)) for each in found]
+        out.table(sheet.headings[:5], rows[:MOST_SUSPECTS], "<<<<>")
         more = f"--csv lists all {len(rows):,}." * (len(rows) > MOST_SUSPECTS)
         err.prose("Most suspect first. Look before you relabel: the model may be the one that is wrong.", more)

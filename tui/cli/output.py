@@ -1,6 +1,5 @@
-"""Writing to the terminal, to pipes and for spreadsheets. Results go to stdout and everything else to stderr."""
+"""Writing to the terminal and to pipes. Results go to stdout and everything else to stderr."""
 
-import csv
 import sys
 import textwrap
 import time
@@ -62,20 +61,6 @@ out, err = Printer(), Printer(stderr=True)
 
 def print_json(document: Any) -> None:
     print(storage.to_json(document), flush=True)
-
-
-def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(headings)
-    writer.writerows([_inert(cell) for cell in row] for row in rows)
-
-
-def _inert(cell: object) -> object:
-    """A spreadsheet runs a cell that starts like a formula, unless a quote comes first."""
-    if not isinstance(cell, str):
-        return str(cell).lower() if isinstance(cell, bool) else cell
-    text = printable(cell)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 class Meter:

@@ -11,8 +11,8 @@ from imgtui.engine.runs import control, store, words
 from imgtui.engine.runs.report import headline_json
 from imgtui.engine.runs.state import RunState
 from imgtui.engine.runs.testing import Offer
-from imgtui.tui import phrases
-from imgtui.tui.cli.output import Meter, err, out, print_csv, print_json
+from imgtui.tui import phrases, sheets
+from imgtui.tui.cli.output import Meter, err, out, print_json
 from imgtui.tui.cli.summaries import MOST_CLASSES, print_report
 
 
@@ -24,7 +24,7 @@ def list_runs(*, as_json: bool) -> None:
     if as_json:
         print_json([headline_json(state) for state in states])
     elif not states:
-        err.line("There are no runs yet. Start one: `imgtui DATA`, or `imgtui DATA --headless`.")
+        err.line(store.NO_RUNS)
     else:
         headings = ("run", "name", "state", "validation", "balanced", "time", "test", "model", "data", "started")
         out.table(headings, map(_row, states), "<<<<>><<<<")
@@ -97,14 +97,7 @@ def report(name: str, html: Path | None, form: str) -> None:
     if form == "json":
         print_json(result.to_json(mistakes=True))
     elif form == "csv":
-        sets = [("val", result.validation, None), *(("test", look.result, look.number) for look in result.looks)]
-        rows = (
-            (*each.to_json().values(), split, look)
-            for split, scored, look in sets
-            if scored
-            for each in scored.mistakes()
-        )
-        print_csv(("path", "truth", "prediction", "confidence", "split", "look"), rows)
+        sheets.mistakes(result).write(sys.stdout)
     elif not html:
         print_report(result, mistakes=True)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
@@ -16,9 +17,11 @@ from imgtui.engine.data.images import TEST, TRAIN, VAL, Array, stratified_sample
 from imgtui.engine.data.pixels import pixels_of
 from imgtui.engine.errors import InputError
 from imgtui.engine.helper import Helper
+from imgtui.engine.runs.history import Changes
 from imgtui.engine.runs.plan import Augmentation, Plan, draft_plan
 from imgtui.engine.text import count
 from imgtui.tui import phrases
+from imgtui.tui.screens.dialogs import ask
 from imgtui.tui.screens.pictures import Item, tiles_of
 from imgtui.tui.screens.problems import Problems
 from imgtui.tui.session import Pane, Session
@@ -33,13 +36,16 @@ class DataPane(Pane, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "screen.open('train')", "train"),
         Binding("a", "augmented", "augmented"),
-        Binding("m", "more", "more pictures"),
+        Binding("m", "more", "more"),
         Binding("p", "problems", "problems"),
+        Binding("s", "split", "split"),
+        Binding("r", "screen.reread", "reread"),
     ]
 
     def __init__(self, session: Session, id: str) -> None:
         super().__init__(session, id)
-        self._drawn: object = None
+        self._drawn: Dataset | None = None
+        self._changes: Changes | None = None
         self._augmented, self._page = False, 0
         self._previewer = _Previewer()
 
@@ -65,15 +71,18 @@ class DataPane(Pane, can_focus=True):
         session, summary = self.session, self.query_one("#summary", Static)
         self.query_one("#middle").display = session.dataset is not None
         if not (dataset := session.dataset):
+            self.can_focus = True
+            self.query_one("#notes", Static).update("")
+            self.take_focus()
             stage, done, total = session.reading
             meter = text(bar(done, total, 40), f" {done:,} of {total:,}") if total else ""
             summary.update(
-                lines((session.trouble, BAD), "H goes to the home screen.")
+                lines((session.trouble, BAD), "r reads the folder again, and H goes to the home screen.")
                 if session.trouble
                 else lines(f"{stage}…", meter)
             )
-        elif self._drawn != (drawn := (id(dataset), session.changes)):
-            self._drawn, self.can_focus = drawn, False
+        elif self._drawn is not dataset or self._changes != session.changes:
+            self._drawn, self._changes, self.can_focus = dataset, session.changes, False
             self._draw(dataset)
             if self.display:
                 self.take_focus()
@@ -166,6 +175,15 @@ class DataPane(Pane, can_focus=True):
     def action_problems(self) -> None:
         if self.session.dataset:
             self.app.push_screen(Problems(self.session.dataset))
+
+    @work
+    async def action_split(self) -> None:
+        from imgtui.tui.screens.split import SplitScreen
+
+        assert self.session.dataset
+        if dataset := await ask(self, SplitScreen(self.session.dataset)):
+            self.session.dataset = dataset
+            self.show()
 
 
 class _Previewer:

@@ -8,12 +8,12 @@ from textual.content import Content
 
 from imgtui.engine.runs import words
 from imgtui.engine.runs.report import Report
-from imgtui.engine.runs.testing import all_used, offer_test
+from imgtui.engine.runs.testing import Offer, all_used, offer_test
 from imgtui.engine.scoring.result import Result
 from imgtui.engine.scoring.score import Headline
 from imgtui.tui import phrases
 from imgtui.tui.panes.scored import ScoredPane
-from imgtui.tui.screens.dialogs import Busy, Choose, ask
+from imgtui.tui.screens.dialogs import Busy, Choose, TorchJob, ask
 from imgtui.tui.widgets.text import ACCENT, GOOD, MUTED, WARNING, cell, lines, tell, text
 
 RULER = 40
@@ -65,35 +65,28 @@ class ReportPane(ScoredPane):
     async def action_test(self) -> None:
         assert self.session.state
         run = self.session.state.run
-        if not (
-            offer := await ask(self, Busy("Checking the test images", lambda progress: offer_test(run, None, progress)))
-        ):
-            return
-        if offer.earlier_look(reuse=False):
-            tell(self, "This run has been tested, and there are no new test images.")
-            self.post_message(self.Stale())
-            return
+        with TorchJob("imgtui.engine.learn.testing:evaluate_test", run) as job:
+            offer = await ask(self, Busy("Checking the test images", lambda progress: offer_test(run, None, progress)))
+            if not offer:
+                return
+            if offer.earlier_look(reuse=False):
+                tell(self, "This run has been tested, and there are no new test images.")
+            elif (reuse := await self._confirm(offer)) is not None:
+                await ask(self, job.busy("Testing", offer, reuse))
+        self.post_message(self.Stale())
+
+    async def _confirm(self, offer: Offer) -> bool | None:
+        """Whether to score used images too, or None if the user has not confirmed the test."""
         if offer.new:
             choices = {"y": "evaluate"} | ({"r": "reuse the rest too"} if offer.used else {})
-            choice = await ask(self, Choose("Evaluate the test set?", phrases.offer_terms(offer, reuse=False), choices))
+            first = Choose("Evaluate the test set?", phrases.offer_terms(offer, reuse=False), choices)
         else:
-            choice = await ask(
-                self, Choose("The test set has been used", [all_used(len(offer.images))], {"r": "reuse it"})
-            )
-        reuse = choice == "r"
-        if reuse:
-            choice = await ask(
-                self,
-                Choose(
-                    "Look at used test images again?",
-                    phrases.offer_terms(offer, reuse=True),
-                    {"y": "look again"},
-                    stern=True,
-                ),
-            )
-        if choice:
-            await ask(self, Busy.in_helper("Testing", "imgtui.engine.learn.testing:evaluate_test", offer, reuse))
-            self.post_message(self.Stale())
+            first = Choose("The test set has been used", [all_used(len(offer.images))], {"r": "reuse it"})
+        if (choice := await ask(self, first)) != "r":
+            return False if choice else None
+        terms = phrases.offer_terms(offer, reuse=True)
+        second = Choose("Look at used test images again?", terms, {"y": "look again"}, stern=True)
+        return True if await ask(self, second) else None
 
 
 def _rulers(scores: dict[str, Headline]) -> list[Content]:

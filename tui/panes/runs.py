@@ -156,8 +156,7 @@ class RunsPane(Pane):
         self._draw(self._chosen.run.id)
 
     def action_again(self) -> None:
-        split = {name: None for name, setting in SETTINGS.items() if setting.group == "Data"}
-        self.session.asked, self.session.composing = replace(self._chosen.run.asked, name=None, **split), True
+        self.session.asked, self.session.composing = replace(self._chosen.run.asked.for_training(), name=None), True
         self.post_message(self.Open("train"))
 
     @work

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
@@ -11,6 +12,10 @@ from textual.widgets import Static
 from imgtui.engine.runs.report import Report
 from imgtui.engine.scoring.result import Result
 from imgtui.engine.text import count
+from imgtui.tui.screens import saving
+from imgtui.tui.screens.dialogs import TorchJob, ask
+from imgtui.tui.screens.findings import PredictedPictures
+from imgtui.tui.screens.picker import FolderPicker
 from imgtui.tui.screens.pictures import Pictures, answer_item, tiles_of
 from imgtui.tui.session import Pane, Session
 from imgtui.tui.widgets.gallery import Gallery
@@ -25,7 +30,9 @@ ROWS_FOR_A_GALLERY = 10
 class ScoredPane(Pane, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "pictures", "pictures"),
-        Binding("percent_sign", "shares", "counts or shares"),
+        Binding("percent_sign", "shares", "shares"),
+        Binding("p", "predict", "predict"),
+        Binding("e", "export", "export"),
     ]
 
     def __init__(self, session: Session, id: str) -> None:
@@ -46,7 +53,8 @@ class ScoredPane(Pane, can_focus=True):
         yield Gallery()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return self.result is not None
+        needs_the_model = action in ("suspects", "predict")
+        return self.result is not None and not (needs_the_model and self.session.live)
 
     def on_resize(self) -> None:
         self._arrange()
@@ -138,14 +146,20 @@ class ScoredPane(Pane, can_focus=True):
         assert self.result and self._report
         truth, called, title = self._chosen()
         if items := [answer_item(each) for each in self.result.cell(truth, called)]:
-            remark = f"{count(len(items), 'image')}, surest first."
-            self.app.push_screen(
-                Pictures(
-                    title,
-                    remark,
-                    ("true", "called", "confidence"),
-                    self.result.root,
-                    items,
-                    self._report.run.statistics.shape,
-                )
-            )
+            remark, headings = f"{count(len(items), 'image')}, surest first.", ("true", "called", "confidence")
+            shape = self._report.run.statistics.shape
+            self.app.push_screen(Pictures(title, remark, headings, self.result.root, items, shape))
+
+    @work
+    async def action_predict(self) -> None:
+        assert self._report
+        run = self._report.run
+        with TorchJob("imgtui.engine.learn.predict:predict_folder", run) as job:
+            folder = await ask(self, FolderPicker("Choose a folder of pictures to label."))
+            if folder and (found := await ask(self, job.busy("Predicting", run, folder))):
+                self.app.push_screen(PredictedPictures(run, folder, found))
+
+    @work
+    async def action_export(self) -> None:
+        assert self._report
+        await saving.export(self, self._report)

@@ -15,7 +15,7 @@ from imgtui.engine.errors import ImgtuiError, InputError
 from imgtui.engine.progress import Progress
 from imgtui.engine.runs import catalog, control
 from imgtui.engine.runs.plan import Plan, draft_plan
-from imgtui.engine.runs.settings import SETTINGS, Settings
+from imgtui.engine.runs.settings import Settings
 from imgtui.engine.runs.standby import Standby
 from imgtui.engine.runs.state import FINISHED
 from imgtui.engine.runs.store import Run
@@ -25,7 +25,7 @@ from imgtui.tui.session import Pane, Session
 from imgtui.tui.widgets.form import Form
 from imgtui.tui.widgets.monitor import Monitor
 from imgtui.tui.widgets.table import Table
-from imgtui.tui.widgets.text import ACCENT, BAD, MUTED, Part, lines, tell, text
+from imgtui.tui.widgets.text import BAD, MUTED, Part, lines, tell
 
 TUNING_COSTS = {
     None: "",
@@ -51,7 +51,7 @@ class TrainPane(Pane):
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="composer"):
-            yield Form(self.session.asked, self._change)
+            yield Form("Training", self.session.asked, self._change)
             yield Static(id="advice")
         yield Monitor()
 
@@ -71,8 +71,6 @@ class TrainPane(Pane):
         composing = session.composing or not session.state
         if composing:
             self._advise()
-            if session.dataset and not (self._standby and self._standby.waiting):
-                self._standby = Standby()  # It imports torch while the user reads the form.
         elif session.state:
             monitor.show(session.state)
         if self._mode != (mode := (composing, session.state and session.state.status)):
@@ -104,10 +102,7 @@ class TrainPane(Pane):
 
     def _advise(self) -> None:
         form, asked = self.query_one(Form), self.session.asked
-        advice: list[Part] = [
-            text((f"{form.field.replace('_', ' ')}  ", f"bold {ACCENT}"), SETTINGS[form.field].help),
-            "",
-        ]
+        advice: list[Part] = [form.explanation(), ""]
         try:
             plan = self._plan()
         except InputError as error:
@@ -115,6 +110,8 @@ class TrainPane(Pane):
             advice.append((f"✗ {error}", BAD))
         else:
             form.show(asked, plan.settings() | {"device": "cuda" if self.session.expects_gpu else "cpu"})
+            if not (self._standby and self._standby.waiting):
+                self._standby = Standby(pretrained=bool(plan.tune))  # It imports while the user reads the form.
             advice += [("Enter starts:", "bold"), f"{plan.summary()}.", ""]
             advice.append(
                 (f"{Path(plan.model).name}: {catalog.describe(plan.model)}. {TUNING_COSTS[plan.tune]}", MUTED)

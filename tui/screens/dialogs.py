@@ -15,6 +15,8 @@ from textual.widgets import Input, Static
 from imgtui.engine.errors import InputError
 from imgtui.engine.helper import Helper
 from imgtui.engine.progress import Progress
+from imgtui.engine.runs.state import RunState
+from imgtui.engine.runs.store import Run
 from imgtui.tui.background import in_thread
 from imgtui.tui.widgets.text import ACCENT, BAD, MUTED, Part, bar, lines, tell, text
 
@@ -42,14 +44,23 @@ class Choose(ModalScreen[str | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,enter,n", "dismiss", show=False)]
 
     def __init__(
-        self, title: str, sentences: list[str], choices: dict[str, str], *, stern: bool = False, name: str | None = None
+        self,
+        title: str,
+        sentences: list[str],
+        choices: dict[str, str],
+        *,
+        stern: bool = False,
+        listed: bool = False,
+        name: str | None = None,
     ) -> None:
         super().__init__(name, classes="stern" * stern)
-        self._title, self._sentences, self._choices = title, sentences, choices
+        self._title, self._sentences, self._choices, self._listed = title, sentences, choices, listed
 
     def compose(self) -> ComposeResult:
         with _box(self._title, Vertical()):
-            yield Static(lines(*self._sentences, "", _keys(self._choices | {"enter": "cancel"})))
+            listed = [_keys({key: meaning}) for key, meaning in self._choices.items() if self._listed]
+            beside = {} if self._listed else self._choices
+            yield Static(lines(*self._sentences, *listed, "", _keys(beside | {"enter": "cancel"})))
 
     def on_key(self, event: events.Key) -> None:
         if event.key in self._choices and self.is_active:
@@ -85,7 +96,7 @@ class Ask(ModalScreen[str | None]):
         self._accepts(event.value)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        if self._accepts(event.value):
+        if self.is_active and self._accepts(event.value):
             self.dismiss(event.value)
 
 
@@ -110,21 +121,10 @@ class Busy(ModalScreen[Any]):
     def __init__(self, title: str, task: Callable[[Progress], Any], *, cancellable: bool = True) -> None:
         super().__init__()
         self._title, self._job, self._cancellable, self._step = title, task, cancellable, ("starting", 0, 0)
-        self._helper: Helper | None = None
         self._outcome: list[Any] = []
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self._cancellable
-
-    @classmethod
-    def in_helper(cls, title: str, function: str, *arguments: Any) -> "Busy":
-        """For work that needs torch."""
-
-        def call(progress: Progress) -> Any:
-            busy._helper = Helper()
-            return busy._helper.call(function, *arguments, progress=progress)
-
-        return (busy := cls(title, call))
 
     def compose(self) -> ComposeResult:
         with _box(self._title, Vertical()):
@@ -134,10 +134,6 @@ class Busy(ModalScreen[Any]):
         self._draw()
         self.set_interval(0.2, self._draw)
         self._work()
-
-    def on_unmount(self) -> None:
-        if self._helper:
-            self._helper.close()
 
     def _draw(self) -> None:
         stage, done, total = self._step
@@ -160,3 +156,21 @@ class Busy(ModalScreen[Any]):
         # The quit dialog may lie on top, and only the top screen can be dismissed.
         if self._outcome and self.is_active:
             self.dismiss(self._outcome.pop())
+
+
+class TorchJob:
+    """Work that needs torch, in a helper. It starts importing at once, so make it before asking the user anything."""
+
+    def __init__(self, function: str, run: Run) -> None:
+        plan = RunState(run, epochs=False).plan
+        modules = [function.partition(":")[0]] + ["imgtui.engine.learn.pretrained"] * bool(plan and plan.tune)
+        self._function, self._helper = function, Helper(*modules)
+
+    def __enter__(self) -> "TorchJob":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._helper.close()
+
+    def busy(self, title: str, *arguments: Any) -> Busy:
+        return Busy(title, lambda progress: self._helper.call(self._function, *arguments, progress=progress))

@@ -59,7 +59,8 @@ class FolderPicker(Screen[Path | None]):
         return self._folder / self._names[self.query_one(Table).cursor]
 
     def action_choose(self) -> None:
-        self.dismiss(self._highlighted)
+        if self.is_active:
+            self.dismiss(self._highlighted)
 
     def action_descend(self) -> None:
         self._enter(self._highlighted)

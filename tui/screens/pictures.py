@@ -101,5 +101,5 @@ class Pictures(Screen[None]):
     def action_back(self) -> None:
         if self.has_class("large"):
             self.action_enlarge()
-        else:
+        elif self.is_active:
             self.dismiss()

@@ -115,7 +115,8 @@ class Workspace(Screen[None]):
             if self._must_open:
                 self.app.exit(error)
         else:
-            session.dataset = dataset
+            # The split's settings are stored now, and may be changed from here.
+            session.dataset, session.asked, self._must_open = dataset, session.asked.for_training(), False
             self._show()
             session.changes, session.expects_gpu, states = await in_thread(
                 lambda: (changes_since_last_run(dataset), expects_gpu(session.asked.device), _latest(dataset.lineage))
@@ -126,6 +127,13 @@ class Workspace(Screen[None]):
                 if states[0].live:
                     await self.action_open("train")
         self._look()
+
+    def action_reread(self) -> None:
+        session = self.session
+        if session.dataset or session.trouble:
+            session.dataset, session.trouble, session.changes, session.reading = None, None, None, Session.reading
+            self._show()
+            self._read_dataset()
 
     def _tick(self) -> None:
         session = self.session

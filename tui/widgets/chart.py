@@ -94,8 +94,8 @@ def _ticks(low: float, high: float, about: int) -> list[float]:
     rough = max(high - low, 0.02 * abs(high), 1e-6) / max(about, 1)
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
-    first = math.floor(low / step)
-    return [step * number for number in range(first, max(first + 1, math.ceil(high / step)) + 1)]
+    last = max(1, math.ceil(high / step))
+    return [step * number for number in range(min(math.floor(low / step), last - 1), last + 1)]
 
 
 def _themed(line: str) -> Content:

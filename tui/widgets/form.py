@@ -1,4 +1,4 @@
-"""The training settings: the arrow keys step through good values, and `e` types any."""
+"""A group of settings: the arrow keys step through good values, and `e` types any."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,9 +11,8 @@ from imgtui.engine.runs.catalog import MODELS
 from imgtui.engine.runs.settings import SETTINGS, Settings
 from imgtui.tui.screens.dialogs import Ask
 from imgtui.tui.widgets.table import Table
-from imgtui.tui.widgets.text import MUTED, cell, tail, text
+from imgtui.tui.widgets.text import ACCENT, MUTED, cell, tail, text
 
-FIELDS = [name for name, setting in SETTINGS.items() if setting.group == "Training"]
 STEPS: dict[str, tuple[Any, ...]] = {
     "model": MODELS[1:],
     "size": (32, 64, 112, 168, 224, 336, 448),
@@ -24,19 +23,15 @@ STEPS: dict[str, tuple[Any, ...]] = {
     "seed": (1, 2, 3, 4, 5),
     "repeats": (2, 3, 5, 10),
     "device": ("cpu", "cuda", "all"),
+    "val_fraction": (0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4),
+    "test_fraction": (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4),
 }
 
 
 def in_words(value: object) -> str:
-    return (
-        ("on" if value else "off")
-        if isinstance(value, bool)
-        else "–"
-        if value is None
-        else f"{value:g}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return f"{value:g}" if isinstance(value, float) else "–" if value is None else str(value)
 
 
 class Form(Table):
@@ -44,27 +39,32 @@ class Form(Table):
         Binding("left,h", "step(-1)", show=False),
         Binding("right,l", "step(1)", "change", key_display="←→"),
         Binding("e,space", "edit", "type"),
-        Binding("backspace,delete", "reset", "auto", key_display="⌫"),
+        Binding("backspace,delete", "reset", "default", key_display="⌫"),
     ]
 
-    def __init__(self, asked: Settings, changed: Callable[[Settings], None]) -> None:
+    def __init__(self, group: str, asked: Settings, changed: Callable[[Settings], None]) -> None:
         super().__init__("settings")
         self.asked, self._changed = asked, changed
+        self._fields = [name for name, setting in SETTINGS.items() if setting.group == group]
         self._automatic: dict[str, Any] = {}
 
     @property
     def field(self) -> str:
-        return FIELDS[self.cursor]
+        return self._fields[self.cursor]
+
+    def explanation(self) -> Content:
+        return text((f"{self.field.replace('_', ' ')}  ", f"bold {ACCENT}"), SETTINGS[self.field].help)
 
     def show(self, asked: Settings, automatic: dict[str, Any]) -> None:
         self.asked, self._automatic = asked, automatic
-        self.fill(len(FIELDS), self._line)
+        self.fill(len(self._fields), self._line)
 
     def _line(self, row: int, width: int) -> Content:
-        name = FIELDS[row]
-        label, value, default = cell(name.replace("_", " "), 11), getattr(self.asked, name), SETTINGS[name].default
+        name = self._fields[row]
+        label = cell(name.replace("_", " "), 1 + max(map(len, self._fields)))
+        value, default = getattr(self.asked, name), SETTINGS[name].default
         if value is not None:
-            return text(label, (tail(in_words(value), width - 11), "bold"))
+            return text(label, (tail(in_words(value), width - len(label)), "bold"))
         chosen = self._automatic.get(name)
         return text(
             label, (f"auto ({in_words(chosen)})" if default == "auto" and chosen is not None else default, MUTED)
@@ -73,7 +73,8 @@ class Form(Table):
     def action_step(self, step: int) -> None:
         setting, value = SETTINGS[self.field], getattr(self.asked, self.field)
         values = [None, *(STEPS.get(self.field) or setting.choices or (True, False) * (setting.kind is bool))]
-        start = value if value is not None else self._automatic.get(self.field)
+        usual = setting.parse(setting.default) if setting.default[0].isdigit() else self._automatic.get(self.field)
+        start = usual if value is None else value
         if setting.kind in (int, float) and start is not None:
             onward = [each for each in values[1:][::step] if (each - start) * step > 0]
             self._set(onward[0] if onward else value)

@@ -63,9 +63,8 @@ class Monitor(Vertical):
     @work(exclusive=True)
     async def _read_gpus(self, uuids: list[str]) -> None:
         used = [gpu for gpu in await in_thread(gpus) if gpu.uuid in uuids]
-        self._gpu = (
-            " · " + (str(used[0]) if len(used) == 1 else " ".join(f"{gpu.load} %" for gpu in used)) if used else ""
-        )
+        said = str(used[0]) if len(used) == 1 else " ".join(f"{gpu.load} %" for gpu in used if gpu.load is not None)
+        self._gpu = said and f" · {said}"
 
     def _about(self, state: RunState) -> Content:
         name = Path(state.plan.model).name if state.plan else ""
