@@ -1,6 +1,5 @@
 """The dashboard in a real terminal: start | cost | many"""
 
-import contextlib
 import os
 import shutil
 import statistics
@@ -10,9 +9,7 @@ from dataclasses import asdict, replace
 from functools import partial
 
 import numpy as np
-import pexpect
-import psutil
-from harness import IMGTUI, fresh_home, imgtui, middle, ratio, run_parts, timed
+from harness import IMGTUI, Terminal, fresh_home, imgtui, middle, ratio, run_parts, timed
 
 from imgtui import engine
 from imgtui.engine import storage
@@ -24,38 +21,6 @@ from imgtui.tui.standin import standin_folder
 
 EMPTY_APP = "from textual.app import App; from textual.widgets import Static\n"
 EMPTY_APP += "class Empty(App):\n def compose(self): yield Static('first frame')\nEmpty().run()"
-
-
-class Terminal(contextlib.AbstractContextManager):
-    def __init__(self, *words: object) -> None:
-        self._began = time.perf_counter()
-        environment = os.environ | {"TERM": "xterm-256color", "COLORTERM": "truecolor", "LANG": "C.UTF-8"}
-        self.process = pexpect.spawn(str(words[0]), list(map(str, words[1:])), dimensions=(36, 120), env=environment)
-        self.process.delaybeforesend = None
-
-    def __exit__(self, *_: object) -> None:
-        self.process.close(force=True)
-
-    def until(self, text: str) -> float:
-        self.process.expect_exact(text.encode())
-        return time.perf_counter() - self._began
-
-    def read_for(self, seconds: float) -> tuple[int, float]:
-        """The bytes that came, and the share of a core that the program used."""
-        program, end, size = psutil.Process(self.process.pid), time.monotonic() + seconds, 0
-        before = sum(program.cpu_times()[:2])
-        while (left := end - time.monotonic()) > 0:
-            with contextlib.suppress(pexpect.TIMEOUT):
-                size += len(self.process.read_nonblocking(2**16, left))
-        return size, (sum(program.cpu_times()[:2]) - before) / seconds
-
-    def answer(self, key: str) -> float:
-        """Seconds from a key to the first frame that it causes."""
-        self.read_for(0.7)
-        began = time.perf_counter()
-        self.process.send(key)
-        self.process.read_nonblocking(2**16, 5)
-        return time.perf_counter() - began
 
 
 def start() -> None:

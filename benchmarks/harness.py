@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pexpect
 import psutil
 
 from imgtui.standin_data import remake
@@ -53,6 +54,40 @@ def timed(*words: object, **options: Any) -> Timed:
     if process.returncode:
         raise SystemExit(f"{words} failed:\n{errors[-3000:]}")
     return Timed(time.perf_counter() - began, peak, output)
+
+
+class Terminal(contextlib.AbstractContextManager):
+    def __init__(self, *words: object, **options: Any) -> None:
+        self._began = time.perf_counter()
+        environment = os.environ | {"TERM": "xterm-256color", "COLORTERM": "truecolor", "LANG": "C.UTF-8"}
+        self.process = pexpect.spawn(
+            str(words[0]), list(map(str, words[1:])), dimensions=(36, 120), env=environment, timeout=900, **options
+        )
+        self.process.delaybeforesend = None
+
+    def __exit__(self, *_: object) -> None:
+        self.process.close(force=True)
+
+    def until(self, text: str) -> float:
+        self.process.expect_exact(text.encode())
+        return time.perf_counter() - self._began
+
+    def read_for(self, seconds: float) -> tuple[int, float]:
+        """The bytes that came, and the share of a core that the program used."""
+        program, end, size = psutil.Process(self.process.pid), time.monotonic() + seconds, 0
+        before = sum(program.cpu_times()[:2])
+        while (left := end - time.monotonic()) > 0:
+            with contextlib.suppress(pexpect.TIMEOUT):
+                size += len(self.process.read_nonblocking(2**16, left))
+        return size, (sum(program.cpu_times()[:2]) - before) / seconds
+
+    def answer(self, key: str) -> float:
+        """Seconds from a key to the first frame that it causes."""
+        self.read_for(0.7)
+        began = time.perf_counter()
+        self.process.send(key)
+        self.process.read_nonblocking(2**16, 5)
+        return time.perf_counter() - began
 
 
 def imgtui(*words: object, **options: Any) -> Timed:

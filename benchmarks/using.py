@@ -1,11 +1,11 @@
-"""What comes after training: photos PHOTOS OTHER_PHOTOS | flips PHOTOS | small | commands DATA..."""
+"""What comes after training: photos PHOTOS OTHER_PHOTOS | flips PHOTOS | small"""
 
 import shutil
 import time
 from pathlib import Path
 
 import numpy as np
-from harness import IMGTUI, fashion, fresh_home, imgtui, peer, ratio, run_parts, timed
+from harness import fashion, fresh_home, peer, ratio, run_parts
 
 from imgtui import engine
 
@@ -82,26 +82,5 @@ def small() -> None:
         unsure(engine.train(standin_folder()), fashion())
 
 
-def commands(*folders: Path) -> None:
-    """Every command once, in the order of a day's work."""
-    for data in folders:
-        with fresh_home() as scratch:
-            steps = {
-                "inspect, cold": ("inspect", data),
-                "inspect, warm": ("inspect", data),
-                "train": (data, "--name", "first"),
-                "runs": ("runs",),
-                "report": ("report", "first"),
-                "report --html": ("report", "first", "--html", scratch / "page.html"),
-                "compare": ("compare", "first", "first"),
-                "suspects": ("suspects", "first"),
-                "test": ("test", "first", "--yes"),
-                "predict the test folder": ("predict", "first", data / "test"),
-            }
-            seconds = {name: imgtui(*words).seconds for name, words in steps.items()}
-            seconds["export"] = timed(IMGTUI, "export", "first", scratch / "export").seconds
-            print(f"{data.name}: " + "; ".join(f"{name} {taken:.2f} s" for name, taken in seconds.items()), flush=True)
-
-
 if __name__ == "__main__":
-    run_parts({"photos": photos, "flips": flips, "small": small, "commands": commands})
+    run_parts({"photos": photos, "flips": flips, "small": small})

@@ -208,8 +208,8 @@ async def test_the_runs_screen(data):
     quick(data, name="good", epochs=2, lr=0.01)
     async with dashboard(data, size=(100, 30)) as user:
         await user.sees("90 images")
-        await user.types("5", "lr=1e-09", "lr=0.01")
-        assert "epochs=" not in user.screen
+        await user.types("5", "time lr", "s 1e-09", "s 0.01")
+        assert "time epochs" not in user.screen
         await user.types("space down c", "A: good B: slow", "that A misses")
         await user.types("escape r b a d enter", "bad")
         await user.types("a", "Enter starts", "1e-09")
@@ -217,6 +217,16 @@ async def test_the_runs_screen(data):
         await user.press("y")
         await user.types("s", "by validation accuracy")
     assert [run.label for run in store.all_runs()] == ["good"]
+
+
+async def test_every_setting_that_differs_can_be_reached_at_80_columns(data):
+    quick(data)
+    quick(data, size=16, epochs=1, batch_size=8, lr=0.01, dropout=0.1, augment=True, balance=True, seed=1234)
+    async with dashboard(data) as user:
+        await user.sees("90 images")
+        await user.types("5", "more settings", "time size epochs")
+        assert "balance seed" not in user.screen
+        await user.types("right " * 5, "augment balance seed", "on on 1234")
 
 
 async def test_the_home_screen_and_the_folder_picker(data, tmp_path, monkeypatch):

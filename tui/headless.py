@@ -134,4 +134,4 @@ class _Teller:
             self._table.line(phrases.epoch_line(phrases.epoch_cells(epoch)) + "  ★ best so far" * better)
         self._notes, self._epochs, pulse = len(state.notes), len(state.epochs), state.pulse
         if state.live:
-            self._meter(pulse.stage, pulse.done, pulse.total, phrases.pace(pulse))
+            self._meter(pulse.stage, pulse.done, pulse.total)

@@ -1,6 +1,6 @@
 """What the five panes share: the dataset, the settings in the form, and the run in view."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from textual.containers import Vertical
@@ -8,6 +8,7 @@ from textual.message import Message
 
 from imgtui.engine.data.dataset import Dataset
 from imgtui.engine.runs.history import Changes
+from imgtui.engine.runs.pulse import Pacer
 from imgtui.engine.runs.report import Report
 from imgtui.engine.runs.settings import Settings
 from imgtui.engine.runs.state import RunState
@@ -21,7 +22,7 @@ class Session:
     dataset: Dataset | None = None
     # Why there is no dataset, or else how far reading it has come.
     trouble: str | None = None
-    reading: tuple[str, int, int] = ("listing files", 0, 0)
+    reading: Pacer = field(default_factory=Pacer)
     changes: Changes | None = None
     expects_gpu: bool = False
     state: RunState | None = None

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from imgtui.engine import storage
-from imgtui.engine.data.images import SPLITS, TRAIN, VAL, Array, Images, components
+from imgtui.engine.data.images import SPLITS, TEST, TRAIN, VAL, Array, Images, components
 from imgtui.engine.data.layout import Layout, existing_folder, read_layout, read_test_layout
 from imgtui.engine.data.placement import place
 from imgtui.engine.data.prints import Known
-from imgtui.engine.data.problems import Problem, class_problems, worst_first
+from imgtui.engine.data.problems import Problem, class_problems, unused_fraction, worst_first
 from imgtui.engine.data.selection import Selection, placement_problems, select
 from imgtui.engine.data.split import SplitOptions, StoredSplit, inherited_split, label_hashes
 from imgtui.engine.data.statistics import Statistics, darkness, statistics_of
@@ -35,6 +35,8 @@ class Dataset:
     folders: list[str]
     # How many runs have been started on this split.
     runs: int
+    # The splits that the user's own folders decide.
+    brought: list[str]
 
     @property
     def classes(self) -> list[str]:
@@ -109,26 +111,17 @@ def open_dataset(
         if is_new or redeal or before != (options, stored.paths, stored.entries.tobytes()):
             stored.save()
     statistics = statistics_of(selection.facts[placement.in_use & (placement.splits == TRAIN)])
-    problems += class_problems(images) + _unused_fractions(given, selection.areas) + darkness(statistics)
-    return Dataset(
-        root, stored.lineage, options, images, statistics, worst_first(problems), layout.folders, stored.runs
-    )
+    brought = [SPLITS[split] for split in (VAL, TEST) if (selection.areas == split).any()]
+    problems += class_problems(images) + darkness(statistics)
+    problems += [unused_fraction(split) for split in brought if f"{split}_fraction" in given]
+    problems = worst_first(problems)
+    return Dataset(root, stored.lineage, options, images, statistics, problems, layout.folders, stored.runs, brought)
 
 
 def _read(root: Path, test_dir: str | None, progress: Progress) -> tuple[Layout, Survey]:
     progress("listing files", 0, 0)
     layout = read_layout(root, _test_folder(test_dir, root))
     return layout, survey(root, layout.files, progress)
-
-
-def _unused_fractions(given: Mapping[str, Any], areas: Array) -> list[Problem]:
-    return [
-        Problem(
-            "folder_decides", f"--{name}-fraction has no effect: you bring your own {name} images, and those are used."
-        )
-        for area, name in enumerate(SPLITS)
-        if f"{name}_fraction" in given and (areas == area).any()
-    ]
 
 
 def open_test_folder(

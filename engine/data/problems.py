@@ -51,6 +51,11 @@ def worst_first(problems: Iterable[Problem]) -> list[Problem]:
     return sorted(problems, key=lambda problem: WORST_FIRST.index(problem.kind))
 
 
+def unused_fraction(split: str) -> Problem:
+    message = f"--{split}-fraction has no effect: you bring your own {split} images, and those are used."
+    return Problem("folder_decides", message)
+
+
 def class_problems(images: Images) -> list[Problem]:
     problems = []
     counts = {split: images.counts(split) for split in (TRAIN, VAL, TEST)}

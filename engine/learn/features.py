@@ -46,8 +46,8 @@ class Embedder:
             return self._cached("features", "embedding", everything, self.model.features)
         others = np.setdiff1d(everything, measured)
         parts = [
-            self.rough(others, "embedding images to learn from"),
-            self._cached("features", "embedding images to measure on", measured, self.model.features),
+            self.rough(others, "embedding, part 1 of 2"),
+            self._cached("features", "embedding, part 2 of 2", measured, self.model.features),
         ]
         return joined(parts, np.argsort(np.concatenate([others, measured])))
 

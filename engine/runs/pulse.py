@@ -39,6 +39,20 @@ class Pulse:
         return (self.total - self.done) / self.per_second if self.per_second and self.total else None
 
 
+class Pacer:
+    """A `Progress` that keeps the latest step, with the speed of its stage."""
+
+    def __init__(self) -> None:
+        self.pulse, self._stage_began = Pulse(), (0.0, 0)
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if stage != self.pulse.stage or done < self.pulse.done:
+            self._stage_began = (now, done)
+        began, at = self._stage_began
+        self.pulse = Pulse(stage, done, total, (done - at) / (now - began) if now > began else 0.0)
+
+
 def read_pulse(run: Run) -> Pulse | None:
     try:
         return Pulse(**json.loads(run.pulse_file.read_bytes()))
@@ -97,34 +111,26 @@ class Heart:
     """Writes the pulse from a thread, so that training only ever sets a variable."""
 
     def __init__(self, path: Path) -> None:
-        self._file, self._pulse, self._ended = storage.open_private(path), Pulse(), threading.Event()
-        self._stage_began = (0.0, 0)
+        self._file, self.report, self._ended = storage.open_private(path), Pacer(), threading.Event()
         self._write()
         self._thread = threading.Thread(target=self._beat, daemon=True)
         self._thread.start()
-
-    def report(self, stage: str, done: int, total: int) -> None:
-        now = time.monotonic()
-        if stage != self._pulse.stage or done < self._pulse.done:
-            self._stage_began = (now, done)
-        began, at = self._stage_began
-        self._pulse = Pulse(stage, done, total, (done - at) / (now - began) if now > began else 0.0)
 
     def stop(self, last_words: str | None = None) -> None:
         self._ended.set()
         self._thread.join()
         if last_words:
-            self._pulse = replace(self._pulse, last_words=last_words[:300])
+            self.report.pulse = replace(self.report.pulse, last_words=last_words[:300])
             self._write()
         self._file.close()
 
     def _beat(self) -> None:
-        written, at = self._pulse, time.monotonic()
+        written, at = self.report.pulse, time.monotonic()
         while not self._ended.wait(BUSY_BEAT):
-            if self._pulse != written or time.monotonic() - at > IDLE_BEAT:
-                written, at = self._pulse, time.monotonic()
+            if self.report.pulse != written or time.monotonic() - at > IDLE_BEAT:
+                written, at = self.report.pulse, time.monotonic()
                 self._write()
 
     def _write(self) -> None:
         with contextlib.suppress(OSError):
-            os.pwrite(self._file.fileno(), json.dumps(vars(self._pulse)).encode().ljust(PULSE_BYTES), 0)
+            os.pwrite(self._file.fileno(), json.dumps(vars(self.report.pulse)).encode().ljust(PULSE_BYTES), 0)

@@ -12,7 +12,9 @@ from rich.console import Console
 from rich.text import Text
 
 from imgtui.engine import storage
+from imgtui.engine.runs.pulse import Pacer
 from imgtui.engine.text import printable
+from imgtui.tui.phrases import pace
 
 SECONDS_BETWEEN_LINES = 15
 # Stages that are over in a moment would only clutter a log.
@@ -67,7 +69,7 @@ class Meter:
     """A `Progress`: a bar on a terminal, and a plain line now and then in a pipe."""
 
     def __init__(self) -> None:
-        self._stage, self._due, self._shown = "", 0.0, ""
+        self._pacer, self._due, self._shown = Pacer(), time.monotonic() + SECONDS_BEFORE_A_LINE, ""
 
     def __enter__(self) -> "Meter":
         return self
@@ -77,18 +79,17 @@ class Meter:
     ) -> None:
         self.clear()
 
-    def __call__(self, stage: str, done: int, total: int, remark: str = "") -> None:
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        is_new = stage != self._pacer.pulse.stage
+        self._pacer(stage, done, total)
         now, terminal = time.monotonic(), err.console.is_terminal
-        if stage != self._stage:
+        if is_new:
             # What a stage will cost in disk or download is said before it is spent.
-            self._stage, self._due = (
-                stage,
-                now + (0 if terminal or stage.endswith((")", "cache")) else SECONDS_BEFORE_A_LINE),
-            )
+            self._due = now + (0 if terminal or stage.endswith((")", "cache")) else SECONDS_BEFORE_A_LINE)
         if now < self._due:
             return
         self._due = now + (0.1 if terminal else SECONDS_BETWEEN_LINES)
-        share = f" {100 * done // total} %" if total else "…"
+        share, remark = f" {100 * done // total} %" if total else "…", pace(self._pacer.pulse)
         if not terminal:
             err.line(f"{stage}{share} {remark}".rstrip())
             return

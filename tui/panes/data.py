@@ -27,7 +27,7 @@ from imgtui.tui.screens.problems import Problems
 from imgtui.tui.session import Pane, Session
 from imgtui.tui.widgets.gallery import Gallery, Tile
 from imgtui.tui.widgets.table import Table
-from imgtui.tui.widgets.text import ACCENT, BAD, MUTED, WARNING, bar, cell, lines, tell, text, width_of
+from imgtui.tui.widgets.text import ACCENT, BAD, MUTED, WARNING, cell, lines, meter, tell, text, width_of
 
 MOST_THUMBNAILS = 60
 
@@ -74,12 +74,10 @@ class DataPane(Pane, can_focus=True):
             self.can_focus = True
             self.query_one("#notes", Static).update("")
             self.take_focus()
-            stage, done, total = session.reading
-            meter = text(bar(done, total, 40), f" {done:,} of {total:,}") if total else ""
             summary.update(
                 lines((session.trouble, BAD), "r reads the folder again, and H goes to the home screen.")
                 if session.trouble
-                else lines(f"{stage}…", meter)
+                else meter(session.reading.pulse)
             )
         elif self._drawn is not dataset or self._changes != session.changes:
             self._drawn, self._changes, self.can_focus = dataset, session.changes, False
@@ -110,12 +108,9 @@ class DataPane(Pane, can_focus=True):
         table.fill(len(dataset.classes), line, lambda width: columns("class", ["train", "val", "test"], width))
         most, width = 2 if self.size.height < 30 else 5, max(self.size.width - 4, 20)
         problems = [(f"! {cell(problem.message, width)}", WARNING) for problem in dataset.problems[:most]]
-        listed = [(f"{count(len(dataset.problems), 'problem')}: p shows what was done about each.", MUTED)] * bool(
-            problems
-        )
-        self.query_one("#notes", Static).update(
-            lines(" ".join(phrases.dataset_notes(dataset, self.session.changes)), *problems, *listed)
-        )
+        pointer = (f"p shows {count(len(dataset.problems), 'problem')} in full, with the pictures.", MUTED)
+        notes = " ".join(phrases.dataset_notes(dataset, self.session.changes))
+        self.query_one("#notes", Static).update(lines(notes, *problems, pointer if problems else None))
         self._thumbnails()
 
     def on_table_moved(self) -> None:

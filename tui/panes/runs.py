@@ -14,7 +14,7 @@ from textual.widgets import Static
 from imgtui.engine.errors import ImgtuiError
 from imgtui.engine.runs import control, history, store, words
 from imgtui.engine.runs.settings import SETTINGS, Settings
-from imgtui.engine.runs.state import RunState
+from imgtui.engine.runs.state import FINISHED, RunState
 from imgtui.tui import phrases
 from imgtui.tui.background import in_thread
 from imgtui.tui.screens.dialogs import Ask, Busy, Choose, Notice, ask
@@ -25,6 +25,7 @@ from imgtui.tui.widgets.table import Table
 from imgtui.tui.widgets.text import MUTED, cell, tell, text, width_of
 
 LETTERS = "ABCDE"
+HEADINGS = ("run", "state", "validation", "balanced", "time")
 ORDERS: dict[str, Callable[[RunState], Any]] = {
     "newest": lambda state: -state.run.record.created,
     "validation accuracy": lambda state: -state.validation.accuracy if state.validation else 1,
@@ -36,6 +37,8 @@ ORDERS: dict[str, Callable[[RunState], Any]] = {
 
 class RunsPane(Pane):
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left,h", "sideways(-1)", show=False),
+        Binding("right,l", "sideways(1)", show=False),
         Binding("enter", "open", "open"),
         Binding("space", "mark", "mark", key_display="␣"),
         Binding("c", "compare", "compare"),
@@ -50,7 +53,7 @@ class RunsPane(Pane):
         self._states: list[RunState] = []
         self._marked: list[str] = []
         self._curves: dict[str, RunState] = {}
-        self._order, self._listed = 0, object()
+        self._order, self._first_setting, self._listed = 0, 0, object()
 
     def compose(self) -> ComposeResult:
         yield Table(empty="No runs yet. Press 2, then Enter, to train one.")
@@ -86,42 +89,33 @@ class RunsPane(Pane):
     def _draw(self, chosen: str | None) -> None:
         order = list(ORDERS)[self._order]
         self._states = states = sorted(self._states, key=ORDERS[order])
-        settings = [state.settings() for state in states]
-        differing = [
-            name
-            for name in SETTINGS
-            if name != "name" and len({each.get(name) for each in settings if "epochs" in each}) > 1
-        ]
-        names = width_of([state.run.label for state in states], 3, 20)
-        figures = width_of(
-            [words.accuracy(state.validation) + f" ({state.validation.n:,})" for state in states if state.validation],
-            10,
-            28,
-        )
-
-        def columns(mark: str, name: str, status: str, figure: str, balanced: str, time: str, rest: str) -> str:
-            return f"{mark:2}{cell(name, names)} {status:8} {figure:{figures}} {balanced:>8} {time:>6} {rest}"
+        rows = [phrases.run_cells(state) for state in states]
+        settings = _differing_settings(states)
+        self._first_setting = max(0, min(self._first_setting, len(settings) - 1))
+        columns = {heading: [row[number] for row in rows] for number, heading in enumerate(HEADINGS)}
+        if set(columns["state"]) == {FINISHED} and settings:
+            del columns["state"]
+        columns |= list(settings.items())[self._first_setting :]
+        widths = {heading: width_of([heading, *cells], 0, 28) for heading, cells in columns.items()}
+        widths["run"] = min(widths["run"], 20)
+        heading = "  " + " ".join(cell(name, room) for name, room in widths.items())
 
         def line(row: int, width: int) -> Content:
             run = states[row].run.id
             mark = LETTERS[self._marked.index(run)] if run in self._marked else ""
-            rest = " ".join(
-                _setting(name, settings[row].get(name)) for name in differing if settings[row].get(name) is not None
-            )
-            return text(
-                (columns(mark, *phrases.run_cells(states[row]), rest), STYLES[1 + LETTERS.index(mark)] if mark else "")
-            )
+            cells = " ".join(cell(columns[name][row], room) for name, room in widths.items())
+            return text((f"{mark:2}{cells}", STYLES[1 + LETTERS.index(mark)] if mark else ""))
 
         table = self.query_one(Table)
         table.border_title, table.styles.height = text(f"by {order}"), len(states) + 3
         cursor = next((row for row, state in enumerate(states) if state.run.id == chosen), None)
-        table.fill(
-            len(states),
-            line,
-            lambda width: columns("", "run", "state", "validation", "balanced", "time", "settings" * bool(differing)),
-            cursor,
-        )
+        table.fill(len(states), line, lambda width: heading, cursor)
+        table.caption("←→ more settings" * (len(heading) > self.app.size.width - 3 or bool(self._first_setting)))
         self.on_table_moved()
+
+    def action_sideways(self, step: int) -> None:
+        self._first_setting += step
+        self._draw(self._chosen.run.id)
 
     def on_table_moved(self) -> None:
         curves = []
@@ -201,7 +195,13 @@ class RunsPane(Pane):
         self.post_message(self.Stale())
 
 
+def _differing_settings(states: list[RunState]) -> dict[str, list[str]]:
+    """A column for each setting in which the planned runs differ."""
+    settings = [state.settings() for state in states]
+    planned = [each for state, each in zip(states, settings, strict=True) if state.plan]
+    differing = [name for name in SETTINGS if name != "name" and len({each.get(name) for each in planned}) > 1]
+    return {name.replace("_", " "): [_setting(name, each.get(name)) for each in settings] for name in differing}
+
+
 def _setting(name: str, value: object) -> str:
-    if isinstance(value, bool):
-        return name if value else f"no-{name}"
-    return Path(str(value)).name if name == "model" else f"{name.replace('_', '-')}={in_words(value)}"
+    return Path(in_words(value)).name if name in ("model", "test_dir") else in_words(value)

@@ -15,10 +15,11 @@ from textual.widgets import Input, Static
 from imgtui.engine.errors import InputError
 from imgtui.engine.helper import Helper
 from imgtui.engine.progress import Progress
+from imgtui.engine.runs.pulse import Pacer
 from imgtui.engine.runs.state import RunState
 from imgtui.engine.runs.store import Run
 from imgtui.tui.background import in_thread
-from imgtui.tui.widgets.text import ACCENT, BAD, MUTED, Part, bar, lines, tell, text
+from imgtui.tui.widgets.text import ACCENT, BAD, Part, lines, meter, tell, text
 
 Answer = TypeVar("Answer")
 
@@ -120,7 +121,7 @@ class Busy(ModalScreen[Any]):
 
     def __init__(self, title: str, task: Callable[[Progress], Any], *, cancellable: bool = True) -> None:
         super().__init__()
-        self._title, self._job, self._cancellable, self._step = title, task, cancellable, ("starting", 0, 0)
+        self._title, self._job, self._cancellable, self._pacer = title, task, cancellable, Pacer()
         self._outcome: list[Any] = []
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -136,17 +137,14 @@ class Busy(ModalScreen[Any]):
         self._work()
 
     def _draw(self) -> None:
-        stage, done, total = self._step
-        meter = text(bar(done, total, 40), (f" {done:,} of {total:,}", MUTED)) if total else ""
-        self.query_one(Static).update(lines(f"{stage}…", meter, _keys({"esc": "cancel"}) if self._cancellable else ""))
+        self.query_one(Static).update(
+            lines(meter(self._pacer.pulse), _keys({"esc": "cancel"} if self._cancellable else {}))
+        )
 
     @work
     async def _work(self) -> None:
-        def progress(stage: str, done: int, total: int) -> None:
-            self._step = (stage, done, total)
-
         try:
-            self._outcome.append(await in_thread(lambda: self._job(progress)))
+            self._outcome.append(await in_thread(lambda: self._job(self._pacer)))
         except Exception as error:
             tell(self, error)
             self._outcome.append(None)

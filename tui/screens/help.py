@@ -13,6 +13,8 @@ SCORES = {
     "Enter shows a cell's pictures, % shows shares of each row, and Tab goes to the list of confusions if it is shown.",
     "unsure": "The confidence is low, or the picture is unlike the training images. The headline counts these too.",
     "confidence": "It is calibrated: of the answers given at 90 %, about 90 % should be right. The gap is stated.",
+    "export": "e writes the model, the report as a page, or the mistakes. ONNX is a model format that runs without "
+    "torch, and safetensors holds the bare weights.",
 }
 ENTRIES = {
     "home": {
@@ -30,11 +32,16 @@ ENTRIES = {
         "augmented": "Randomly moved or flipped, for training only. No reported figure is measured that way.",
         "near-copy": "The same picture resized, recompressed or re-exposed. Copies stay on one side of the split.",
         "leak": "A held-out picture that is in training too. It inflates the score, so the lower copy is left out.",
+        "group": "Different pictures of one patient, video or object. They leak too: s keeps them together, by name.",
+        "pictures": "Two pixels to a character. SSH does not pass on COLORTERM=truecolor: if your terminal has full "
+        "colour, set it before you start imgtui.",
     },
     "train": {
         "auto": "imgtui chooses, and shows its choice. Whatever you set is used as it is.",
         "backbone": "A network that has been trained on millions of pictures. `tune` says how much of it trains on "
         "yours: only a new head on top, its last layers too, or all of it.",
+        "embedding": "The backbone turns each picture into a list of features, once. The head learns from those.",
+        "parameters": "The numbers inside the model. Multiply-adds count its work for one picture.",
         "epoch": "One pass over the training images.",
         "lr": "The learning rate: the size of a training step. Too high diverges, and too low crawls.",
         "loss": "How wrong the probabilities are; lower is better. Both losses are measured on plain images.",

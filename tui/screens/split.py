@@ -12,13 +12,14 @@ from textual.widgets import Footer, Static
 
 from imgtui.engine.data.copies import group_keys
 from imgtui.engine.data.dataset import Dataset, open_dataset
+from imgtui.engine.data.problems import unused_fraction
 from imgtui.engine.data.split import SplitOptions
 from imgtui.engine.runs.settings import Settings
 from imgtui.engine.text import count, some
 from imgtui.tui.screens.dialogs import Busy, Choose, ask
 from imgtui.tui.screens.help import help_for
 from imgtui.tui.widgets.form import Form
-from imgtui.tui.widgets.text import MUTED, Part, lines
+from imgtui.tui.widgets.text import MUTED, WARNING, Part, lines
 
 GROUP_EXAMPLE = r"For p017_03.png and p017_04.png to stay together: ^(p\d+)_"
 NO_MATCH = f"It matches no file. {GROUP_EXAMPLE}"
@@ -59,6 +60,8 @@ class SplitScreen(Screen[Dataset | None]):
         advice: list[Part] = [self._form.explanation(), ""]
         if self._form.field == "group_by":
             advice += [self._groups(asked.split_options().get("group_by")), ""]
+        elif (split := self._form.field.removesuffix("_fraction")) in self._dataset.brought:
+            advice += [(unused_fraction(split).message, WARNING), ""]
         if self._needs_a_new_deal():
             advice.append("Runs have used this split, so Enter asks before it deals again.")
         advice.append(("The split is stored with the dataset, for every later run.", MUTED))

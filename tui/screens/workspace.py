@@ -16,6 +16,7 @@ from imgtui.engine.errors import DamagedError, ImgtuiError, explain
 from imgtui.engine.runs import control, store
 from imgtui.engine.runs.gpus import expects_gpu
 from imgtui.engine.runs.history import changes_since_last_run
+from imgtui.engine.runs.pulse import Pacer
 from imgtui.engine.runs.report import Report
 from imgtui.engine.runs.settings import Settings
 from imgtui.engine.runs.state import RunState
@@ -104,12 +105,10 @@ class Workspace(Screen[None]):
     @work
     async def _read_dataset(self) -> None:
         session = self.session
-
-        def progress(stage: str, done: int, total: int) -> None:
-            session.reading = (stage, done, total)
-
         try:
-            dataset = await in_thread(lambda: open_dataset(session.folder, session.asked.split_options(), progress))
+            dataset = await in_thread(
+                lambda: open_dataset(session.folder, session.asked.split_options(), session.reading)
+            )
         except (ImgtuiError, OSError) as error:
             session.trouble = explain(error)
             if self._must_open:
@@ -131,7 +130,7 @@ class Workspace(Screen[None]):
     def action_reread(self) -> None:
         session = self.session
         if session.dataset or session.trouble:
-            session.dataset, session.trouble, session.changes, session.reading = None, None, None, Session.reading
+            session.dataset, session.trouble, session.changes, session.reading = None, None, None, Pacer()
             self._show()
             self._read_dataset()
 

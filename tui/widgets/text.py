@@ -5,7 +5,9 @@ from textual.content import Content
 from textual.widget import Widget
 
 from imgtui.engine.errors import explain
+from imgtui.engine.runs.pulse import Pulse
 from imgtui.engine.text import printable
+from imgtui.tui.phrases import pace
 
 MUTED, GOOD, WARNING, BAD, ACCENT = "$foreground 65%", "$text-success", "$text-warning", "$text-error", "$text-primary"
 CURSOR = "bold reverse"
@@ -15,15 +17,13 @@ Part = str | tuple[str, str] | Content
 
 def text(*parts: Part) -> Content:
     """From strings, and from pairs of a string and its style."""
-    safe = (
-        printable(part)
-        if isinstance(part, str)
-        else part
-        if isinstance(part, Content)
-        else (printable(part[0]), part[1])
-        for part in parts
-    )
-    return Content.assemble(*safe)
+    return Content.assemble(*map(_printable, parts))
+
+
+def _printable(part: Part) -> Part:
+    if isinstance(part, tuple):
+        return printable(part[0]), part[1]
+    return printable(part) if isinstance(part, str) else part
 
 
 def lines(*parts: Part | None) -> Content:
@@ -53,6 +53,11 @@ def width_of(names: list[str], least: int, most: int) -> int:
 def bar(done: float, total: float, width: int) -> Content:
     filled = round(width * min(done / total, 1)) if total else 0
     return text(("━" * filled, ACCENT), ("─" * (width - filled), MUTED))
+
+
+def meter(pulse: Pulse) -> Content:
+    figures = (f" {pulse.done:,} of {pulse.total:,} · {pace(pulse)}".removesuffix(" · "), MUTED)
+    return lines(f"{pulse.stage}…", text(bar(pulse.done, pulse.total, 20), figures) if pulse.total else "")
 
 
 def tell(widget: Widget, message: str | Exception) -> None:

@@ -1,0 +1,135 @@
+"""Every feature through each interface: small | photos PHOTOS | tenfold PHOTOS... | tiny"""
+
+import itertools
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from harness import IMGTUI, Terminal, fashion, fresh_home, peer, run_parts, timed
+from PIL import Image
+
+from imgtui import engine
+from imgtui.engine.runs.settings import Settings
+from imgtui.tui.standin import standin_folder
+
+# A person looks at a form or a dialog for this long, and that is not timed.
+READING = 3
+CROPS = 25_000
+Times = dict[str, float]
+
+
+def by_command(data: Path, settings: dict, scratch: Path) -> Times:
+    flags = Settings.of(settings).flags().split()
+    steps = {
+        "read, cold": ("inspect", data),
+        "read, warm": ("inspect", data),
+        "train": (data, "--headless", "--name", "first", *flags),
+        "train again": (data, "--headless", "--seed", 1, *flags),
+        "runs": ("runs",),
+        "compare": ("compare", "first", "last"),
+        "report": ("report", "last"),
+        "page": ("report", "last", "--html", scratch / "page.html"),
+        "suspects": ("suspects", "last"),
+        "test": ("test", "last", "--yes"),
+        "predict a folder": ("predict", "last", data / "test", "--csv"),
+        "predict one file": ("predict", "last", next(data.glob("test/*/*"))),
+        "export": ("export", "last", scratch / "export"),
+    }
+    return {name: timed(IMGTUI, *words).seconds for name, words in steps.items()}
+
+
+def by_python(data: Path, settings: dict, scratch: Path) -> Times:
+    """In a process of its own. The first step that needs torch pays for its import, and `one file` has a model."""
+    models, file = [], next(data.glob("test/*/*"))
+
+    def predict() -> None:
+        models.append(engine.load_model("last"))
+        models[0].predict(data / "test")
+
+    steps: dict[str, Callable[[], object]] = {
+        "read, cold": lambda: engine.inspect(data),
+        "read, warm": lambda: engine.inspect(data),
+        "train": lambda: engine.train(data, name="first", **settings),
+        "train again": lambda: engine.train(data, seed=1, **settings),
+        "runs": engine.list_runs,
+        "compare": lambda: engine.compare("first", "last"),
+        "report": lambda: engine.report("last").to_json(mistakes=True),
+        "suspects": lambda: engine.suspects("last"),
+        "test": lambda: engine.evaluate_test("last", confirm=True),
+        "predict a folder": predict,
+        "predict one file": lambda: models[0].predict(file),
+        "export": lambda: engine.export("last", scratch / "export"),
+    }
+    times = {}
+    for name, step in steps.items():
+        began = time.perf_counter()
+        step()
+        times[name] = time.perf_counter() - began
+    return times
+
+
+def by_dashboard(data: Path, settings: dict, scratch: Path) -> Times:
+    """From the last key to the result on screen."""
+    times, words = {}, (IMGTUI, data, *Settings.of(settings).flags().split())
+    for name in ("read, cold", "read, warm"):
+        with Terminal(*words) as terminal:
+            times[name] = terminal.until("training images only")
+    down, right = "\x1b[B", "\x1b[C"
+    steps = {
+        "train": (["2", "\r"], "Finished"),
+        "train again": (["n" + down * 10 + right, "\r"], "Finished"),
+        "runs": (["5"], "To repeat it"),
+        "compare": ([" " + down, "c"], "that they share"),
+        "report": (["\x1b", "3"], "Balanced accuracy"),
+        "page": (["e", "p", "\r"], "Wrote"),
+        "suspects": (["s"], "Most suspect first"),
+        "test": (["\x1b", "4", "t", "y"], "new images ("),
+        "predict a folder": (["p", "/", f"{data}/test\r", "\r"], "pictures in test"),
+        "export": (["\x1b", "e", "m", "\r"], "Exported"),
+    }
+    with Terminal(*words, cwd=scratch) as terminal:
+        terminal.until("training images only")
+        for name, (keys, result) in steps.items():
+            for key in keys:
+                terminal.read_for(READING)
+                began = time.perf_counter()
+                terminal.process.send(key)
+            terminal.until(result)
+            times[name] = time.perf_counter() - began
+    return times
+
+
+def table(data: Path, **settings: object) -> None:
+    data, columns = data.resolve(), []
+    for interface in (by_dashboard, by_command, by_python):
+        with fresh_home() as scratch, ProcessPoolExecutor(1) as process:
+            columns.append(process.submit(interface, data, settings, scratch).result())
+            if interface is by_python:
+                images = engine.report("last").test.result.score.n
+                bare = peer("bare_forward", "last", images).json["seconds"]
+    print(f"{data.name} {settings or ''}: dashboard, command, Python")
+    for name in columns[1]:
+        print(f"  {name:17}", *(f"{times[name]:8.3f}" if name in times else " " * 8 for times in columns))
+    print(f"  a bare forward pass over the {images:,} test images: {bare:.2f} s", flush=True)
+
+
+def tenfold(*folders: Path) -> None:
+    """Seeded crops of training photos, for their number alone. The quickest backbone hides our own work least."""
+    with tempfile.TemporaryDirectory() as root:
+        random, files = np.random.default_rng(0), [file for each in folders for file in sorted(each.glob("train/*/*"))]
+        for number, file in zip(range(CROPS), itertools.cycle(files)):
+            with Image.open(file) as photo:
+                box = (random.uniform(0, 0.25, 4) + np.array([0, 0, 0.75, 0.75])) * (photo.size * 2)
+                folder = Path(root, "crops", "test" if random.random() < 0.2 else "train", file.parent.name)
+                folder.mkdir(parents=True, exist_ok=True)
+                photo.resize(photo.size, box=tuple(box)).save(folder / f"{number}.jpg", quality=90)
+        table(Path(root, "crops"), model="mobilenet")
+
+
+if __name__ == "__main__":
+    small = partial(table, standin_folder())
+    run_parts({"small": small, "photos": table, "tenfold": tenfold, "tiny": lambda: table(fashion())})
