@@ -32,15 +32,17 @@ class Sealed:
         if (
             self._known is None
             or any(_changed_at(folder) != before for folder, before in self._folders.items())
-            or any(self._is_overwritten(path) for path in asked_about)
+            or self._any_overwritten(asked_about)
         ):
             self._known = self._read()
         return self._known
 
-    def _is_overwritten(self, path: str) -> bool:
+    def _any_overwritten(self, paths: Sequence[str]) -> bool:
         """Writing over a file leaves no sign on its folder."""
-        is_recent = (_changed_at(path) or 0) > self._read_at - CLOCK_SLACK
-        return is_recent and os.path.realpath(Path(path).parent) in self._folders
+        folders = [path[: path.rfind("/") + 1] for path in paths]
+        inside = {folder for folder in set(folders) if os.path.realpath(folder) in self._folders}
+        times = (_changed_at(path) or 0 for path, folder in zip(paths, folders, strict=True) if folder in inside)
+        return max(times, default=0) > self._read_at - CLOCK_SLACK
 
     def _read(self) -> Known:
         self._read_at, sealed = time.time_ns(), [StoredSplit(Path()).sealed()]
