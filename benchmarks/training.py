@@ -60,6 +60,8 @@ def on_fashion() -> None:
 
 
 def photos(*folders: Path) -> None:
+    from imgtui.engine.learn.setup import SAMPLE
+
     names = ["resnet18.tv_in1k", "vit_small_patch14_dinov2"]
     # Downloads are no part of any timing.
     timed(sys.executable, "-c", f"import timm; [timm.create_model(name, pretrained=True) for name in {names}]")
@@ -67,7 +69,9 @@ def photos(*folders: Path) -> None:
         with fresh_home():
             ours = imgtui(data, "--evaluate-test", "--device", "cpu")
             print(f"\n{data.name}: {tested(ours)}, peak memory {ours.peak_bytes / 1e9:.2f} GB", flush=True)
-            ratio("the limit", peer("bare_forward", "last", sum(ours.json["counts"].values())).seconds, ours.seconds)
+            counts = ours.json["counts"]
+            rough = max(0, counts["train"] - min(max(counts["val"], SAMPLE[0]), SAMPLE[1]))
+            ratio("the limit", peer("bare_forward", "last", sum(counts.values()) - rough, rough).seconds, ours.seconds)
             again = partial(imgtui, data, "--device", "cpu", "--dropout", 0.2, "--balance")
             second, imports = middle(3, again, partial(timed, sys.executable, "-c", "import torch, timm"))
             ratio("the bare imports, against a second run", imports.seconds, second.seconds)

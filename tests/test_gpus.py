@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from imgtui.engine.runs.gpus import Gpu, driver_trouble, expects_gpu, gpus, gpus_hidden
+from imgtui.engine.runs.gpus import Gpu, driver_trouble, gpus, gpus_hidden, has_gpu
 
 UNSUPPORTED = pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
 FORBIDDEN = pynvml.NVMLError(pynvml.NVML_ERROR_NO_PERMISSION)
@@ -56,7 +56,7 @@ def test_a_driver_that_cannot_count_shows_no_gpu(driver):
 
 def test_a_gpu_that_shares_the_cpus_memory_is_a_gpu(driver):
     driver(card("GPU-a", name="GB10", memory=UNSUPPORTED))
-    assert expects_gpu(None)
+    assert has_gpu()
     assert str(gpus()[0]) == "GB10 0 %"
 
 

@@ -7,7 +7,7 @@ from pictures import draw_classes, make_classes, save, scene
 from PIL import Image, ImageEnhance
 
 from imgtui import engine
-from imgtui.engine.data import prints
+from imgtui.engine.data import prints, sketches
 
 COPIES = {
     "half.jpg": lambda image, path: save(image.reduce(2), path),
@@ -130,7 +130,7 @@ def test_the_search_finds_copies_among_more_pictures_than_it_can_compare():
     copies = known.copy()
     copies["sketch"] += random.integers(0, 8, (4000, 256), dtype="u1")
     both = np.concatenate([known, copies])
-    for pairs in (prints.near_pairs(prints.vectors(both), both["reach"]) % 4000, prints.Known(known).near(copies)):
+    for pairs in (sketches.near_pairs(sketches.vectors(both), both["reach"]) % 4000, prints.Known(known).near(copies)):
         assert (pairs[:, 0] == pairs[:, 1]).all()
         assert len(pairs) >= 3990
 

@@ -1,3 +1,5 @@
+"""Judging runs after training: comparing, repeats, suspect labels, and the report in each form."""
+
 import base64
 import csv
 import io

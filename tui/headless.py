@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from imgtui.engine import api, worker
+from imgtui.engine import api, ranks
 from imgtui.engine.data.dataset import Dataset, open_dataset
 from imgtui.engine.errors import InputError
 from imgtui.engine.runs import control, store
@@ -23,7 +23,7 @@ def train(data: Path | None, asked: Settings, test: str | None, *, detach: bool,
     if data is None:
         err.prose("No DATA was given, so this trains on the stand-in: 1,200 pictures from Fashion-MNIST.")
     folder = data or standin_folder()
-    if worker.launched_by_torchrun():
+    if ranks.launched_by_torchrun():
         if detach or (asked.repeats or 1) > 1:
             raise InputError("--detach and --repeats do not work under torchrun. Start torchrun once for each seed.")
 
@@ -47,7 +47,7 @@ def train(data: Path | None, asked: Settings, test: str | None, *, detach: bool,
 
 def resume(name: str, *, as_json: bool) -> int:
     run = store.find_run(name)
-    if worker.launched_by_torchrun():
+    if ranks.launched_by_torchrun():
         return _be_a_rank(run.asked.device, lambda: run, as_json=as_json)
     control.resume(run)
     return watch(run, owns=True, as_json=as_json)
@@ -102,7 +102,7 @@ def _be_a_rank(device: str | None, obtain: Callable[[], Run], *, as_json: bool) 
         printers.append(threading.Thread(target=lambda: watch(run, owns=True, as_json=as_json)))
         printers[0].start()
 
-    status = worker.train_under_torchrun(device, obtain, begun)
+    status = ranks.train_under_torchrun(device, obtain, begun)
     for printer in printers:
         printer.join()
     return status

@@ -24,7 +24,7 @@ class Session:
     trouble: str | None = None
     reading: Pacer = field(default_factory=Pacer)
     changes: Changes | None = None
-    expects_gpu: bool = False
+    has_gpu: bool = False
     state: RunState | None = None
     # Loaded in the background, so it may lag behind the state.
     report: Report | None = None
@@ -34,6 +34,11 @@ class Session:
     @property
     def lineage(self) -> str | None:
         return self.dataset.lineage if self.dataset else self.state.run.record.lineage if self.state else None
+
+    @property
+    def expects_gpu(self) -> bool:
+        """What the form assumes. The worker has the last word, since only it can ask torch."""
+        return self.has_gpu if self.asked.device in (None, "all") else str(self.asked.device).startswith("cuda")
 
     @property
     def live(self) -> bool:

@@ -1,4 +1,7 @@
-"""The limit: the imports, and a run's own network over N batches of noise. No file is read and nothing is learned."""
+"""The limit: the imports, and a run's own network over noise. No file is read and nothing is learned.
+
+Its arguments are the run, the number of images, and how many more may go through in bfloat16.
+"""
 
 import json
 import sys
@@ -20,4 +23,8 @@ began = time.perf_counter()
 with torch.inference_mode():
     for start in range(0, images, batch):
         model(noise[: images - start])
+    if rough := sum(map(int, sys.argv[3:])):
+        quickly = model.body.in_bfloat16() if machine.quick_dtype == torch.bfloat16 else model
+        for start in range(0, rough, batch):
+            quickly(noise[: rough - start])
 print(json.dumps({"seconds": time.perf_counter() - began}))

@@ -10,7 +10,8 @@ import numpy as np
 
 from imgtui.engine import storage
 from imgtui.engine.data.images import Array, components
-from imgtui.engine.data.prints import digest, near_pairs, reaches, vectors
+from imgtui.engine.data.prints import digest
+from imgtui.engine.data.sketches import near_pairs, reaches, vectors
 from imgtui.engine.errors import DamagedError
 
 NO_PAIRS = np.empty((0, 2), np.int64)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from imgtui.engine import storage
+from imgtui.engine.data.facts import Survey
 from imgtui.engine.data.images import SPLITS, TEST, TRAIN, VAL, Array, Images, components
 from imgtui.engine.data.layout import Layout, existing_folder, read_layout, read_test_layout
 from imgtui.engine.data.placement import place
@@ -17,7 +18,7 @@ from imgtui.engine.data.problems import Problem, class_problems, unused_fraction
 from imgtui.engine.data.selection import Selection, placement_problems, select
 from imgtui.engine.data.split import SplitOptions, StoredSplit, inherited_split, label_hashes
 from imgtui.engine.data.statistics import Statistics, darkness, statistics_of
-from imgtui.engine.data.survey import Survey, survey
+from imgtui.engine.data.survey import survey
 from imgtui.engine.errors import InputError
 from imgtui.engine.progress import Progress, quietly
 from imgtui.engine.text import some

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from imgtui.engine.data.decode import Shape, decode
+from imgtui.engine.data.facts import fault_in_words, survey_files
 from imgtui.engine.data.images import Array
-from imgtui.engine.data.survey import fault_in_words, survey_files
 from imgtui.engine.data.walk import Skipped, walk
 from imgtui.engine.errors import InputError
 

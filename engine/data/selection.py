@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from imgtui.engine.data.copies import Copies, find_copies, group_keys, group_pairs
+from imgtui.engine.data.facts import Survey
 from imgtui.engine.data.images import TEST, Array, components, find
 from imgtui.engine.data.layout import Layout
 from imgtui.engine.data.placement import Placement
 from imgtui.engine.data.problems import Problem
-from imgtui.engine.data.survey import Survey
 from imgtui.engine.text import count, some
 
 MOST_EXHIBITS = 200

@@ -14,7 +14,8 @@ import numpy as np
 from imgtui.engine import storage
 from imgtui.engine.data.deal import UNDEALT
 from imgtui.engine.data.images import TEST, Array
-from imgtui.engine.data.prints import EDITED_DISTANCE, PRINT, Known, vectors
+from imgtui.engine.data.prints import PRINT, Known
+from imgtui.engine.data.sketches import vectors
 from imgtui.engine.errors import DamagedError
 
 ENTRY = np.dtype(
@@ -34,6 +35,8 @@ ENTRY = np.dtype(
     ]
 )
 INHERITING_SHARE = 0.9
+# A file that changes under its name is the same picture, edited, within this distance. Beyond it, it is replaced.
+EDITED_DISTANCE = 0.5
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from imgtui.engine.data.decode import Shape
+from imgtui.engine.data.facts import DEPTHS
 from imgtui.engine.data.images import Array
 from imgtui.engine.data.problems import Problem
-from imgtui.engine.data.survey import DEPTHS
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain, pairwise
 
 import numpy as np
 import torch
@@ -38,14 +39,10 @@ class Feed:
             yield from (self._held.index_select(0, self.machine.put(torch.from_numpy(block))) for block in blocks)
             return
         with ThreadPoolExecutor(1) as reader:
-            ahead = reader.submit(self.rows.__getitem__, blocks[0]) if blocks else None
-            for block in [*blocks[1:], None]:
-                if ahead:
-                    values, ahead = (
-                        ahead.result(),
-                        None if block is None else reader.submit(self.rows.__getitem__, block),
-                    )
-                    yield self.machine.put(torch.from_numpy(values))
+            reads = chain((reader.submit(self.rows.__getitem__, block) for block in blocks), [None])
+            for read, _next_is_under_way in pairwise(reads):
+                assert read
+                yield self.machine.put(torch.from_numpy(read.result()))
 
 
 @dataclass(frozen=True)

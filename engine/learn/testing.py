@@ -8,7 +8,8 @@ from imgtui.engine.learn.devices import Machine
 from imgtui.engine.learn.feed import Feed, infer, measuring_batch
 from imgtui.engine.learn.trained import Trained
 from imgtui.engine.progress import Progress, quietly
-from imgtui.engine.runs.testing import Offer, record_look
+from imgtui.engine.runs.duty import Duty
+from imgtui.engine.runs.testing import Offer, own_offer, record_look
 from imgtui.engine.scoring.ledger import Look
 from imgtui.engine.scoring.result import Result
 
@@ -27,3 +28,9 @@ def evaluate_test(offer: Offer, reuse: bool, progress: Progress = quietly) -> Lo
         answers = infer(model.judged.answers, feed, everything, batch, lambda *step: progress("testing", *step))
         result = Result(offer.root, images, *(column.numpy() for column in answers))
         return record_look(offer, result, model.weights, reuse=reuse)
+
+
+def test_if_confirmed(duty: Duty) -> None:
+    """For the run's own worker, if the user confirmed the test along with the run."""
+    if confirmed := duty.run.record.test:
+        evaluate_test(own_offer(duty.run, None, duty.progress), confirmed == "reuse", duty.progress)

@@ -87,8 +87,5 @@ def gpus_hidden() -> bool:
     return not (first[:1].isdigit() or first.startswith(("GPU-", "MIG-")))
 
 
-def expects_gpu(device: str | None) -> bool:
-    """What the form assumes. The worker has the last word, since only it can ask torch."""
-    if device in (None, "all"):
-        return not gpus_hidden() and bool(gpus())
-    return str(device).startswith("cuda")
+def has_gpu() -> bool:
+    return not gpus_hidden() and bool(gpus())

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from imgtui.engine.data.decode import Shape
+from imgtui.engine.data.facts import SMALL
 from imgtui.engine.data.images import Array
 from imgtui.engine.data.statistics import Statistics
-from imgtui.engine.data.survey import SMALL
 from imgtui.engine.errors import InputError
 from imgtui.engine.runs.catalog import FROM_SCRATCH
 from imgtui.engine.runs.settings import SETTINGS, Settings, is_weights_file

@@ -1,6 +1,5 @@
 """Pane 1: classes, split, statistics, thumbnails and problems."""
 
-import threading
 from dataclasses import replace
 from typing import ClassVar
 
@@ -13,14 +12,14 @@ from textual.content import Content
 from textual.widgets import Static
 
 from imgtui.engine.data.dataset import Dataset
-from imgtui.engine.data.images import TEST, TRAIN, VAL, Array, stratified_sample
+from imgtui.engine.data.images import TEST, TRAIN, VAL
 from imgtui.engine.data.pixels import pixels_of
 from imgtui.engine.errors import InputError
-from imgtui.engine.helper import Helper
 from imgtui.engine.runs.history import Changes
-from imgtui.engine.runs.plan import Augmentation, Plan, draft_plan
+from imgtui.engine.runs.plan import draft_plan
 from imgtui.engine.text import count
 from imgtui.tui import phrases
+from imgtui.tui.previewer import Previewer
 from imgtui.tui.screens.dialogs import ask
 from imgtui.tui.screens.pictures import Item, tiles_of
 from imgtui.tui.screens.problems import Problems
@@ -47,7 +46,7 @@ class DataPane(Pane, can_focus=True):
         self._drawn: Dataset | None = None
         self._changes: Changes | None = None
         self._augmented, self._page = False, 0
-        self._previewer = _Previewer()
+        self._previewer = Previewer()
 
     def compose(self) -> ComposeResult:
         yield Static(id="summary", classes="lead")
@@ -179,27 +178,3 @@ class DataPane(Pane, can_focus=True):
         if dataset := await ask(self, SplitScreen(self.session.dataset)):
             self.session.dataset = dataset
             self.show()
-
-
-class _Previewer:
-    """Augmentation needs torch, so a helper does it. It is kept, since torch takes seconds to import."""
-
-    def __init__(self) -> None:
-        self._helper: Helper | None = None
-        self._turn = threading.Lock()
-        self._allowed: dict[str, Augmentation] = {}
-
-    def augmented(self, dataset: Dataset, plan: Plan, pixels: Array) -> Array:
-        with self._turn:
-            self._helper = self._helper or Helper()
-            if (key := plan.summary()) not in self._allowed:
-                training = dataset.images.only(TRAIN)
-                sample = training.take(stratified_sample(training.labels, 1000))
-                self._allowed[key] = self._helper.call(
-                    "imgtui.engine.learn.preview:allowed_augmentation", dataset.root, sample, plan
-                )
-            return np.asarray(self._helper.call("imgtui.engine.learn.preview:augmented", pixels, self._allowed[key]))
-
-    def close(self) -> None:
-        if self._helper:
-            self._helper.close()

@@ -125,10 +125,8 @@ class ScoredPane(Pane, can_focus=True):
         truth, called, title = self._chosen()
         self.query_one(Matrix).caption(title)
         if (gallery := self.query_one(Gallery)).display:
-            items, shape = (
-                [answer_item(each) for each in result.cell(truth, called, MOST_IN_THE_GALLERY)],
-                self._report.run.statistics.shape,
-            )
+            items = [answer_item(each) for each in result.cell(truth, called, MOST_IN_THE_GALLERY)]
+            shape = self._report.run.statistics.shape
             gallery.show(
                 title,
                 len(items),

@@ -93,12 +93,7 @@ class TrainPane(Pane):
         session = self.session
         if not (dataset := session.dataset):
             raise InputError(session.trouble or "The dataset is still being read.")
-        gpu = (
-            session.expects_gpu
-            if session.asked.device in (None, "all")
-            else str(session.asked.device).startswith("cuda")
-        )
-        return draft_plan(session.asked, dataset.statistics, dataset.images.counts(TRAIN), gpu=gpu)
+        return draft_plan(session.asked, dataset.statistics, dataset.images.counts(TRAIN), gpu=session.expects_gpu)
 
     def _advise(self) -> None:
         form, asked = self.query_one(Form), self.session.asked

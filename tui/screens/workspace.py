@@ -14,7 +14,7 @@ from textual.widgets import Footer, Static
 from imgtui.engine.data.dataset import open_dataset
 from imgtui.engine.errors import DamagedError, ImgtuiError, explain
 from imgtui.engine.runs import control, store
-from imgtui.engine.runs.gpus import expects_gpu
+from imgtui.engine.runs.gpus import has_gpu
 from imgtui.engine.runs.history import changes_since_last_run
 from imgtui.engine.runs.pulse import Pacer
 from imgtui.engine.runs.report import Report
@@ -117,8 +117,8 @@ class Workspace(Screen[None]):
             # The split's settings are stored now, and may be changed from here.
             session.dataset, session.asked, self._must_open = dataset, session.asked.for_training(), False
             self._show()
-            session.changes, session.expects_gpu, states = await in_thread(
-                lambda: (changes_since_last_run(dataset), expects_gpu(session.asked.device), _latest(dataset.lineage))
+            session.changes, session.has_gpu, states = await in_thread(
+                lambda: (changes_since_last_run(dataset), has_gpu(), _latest(dataset.lineage))
             )
             if states and not session.state:
                 self._view(states[0])
