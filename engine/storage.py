@@ -17,6 +17,8 @@ import platformdirs
 from imgtui.engine.errors import DamagedError
 
 FORMAT = 1
+# Raise it when a file would decode differently, so that all that is cached is made again.
+CACHE_VERSION = 2
 
 
 def home() -> Path:

@@ -5,7 +5,7 @@ import time
 from contextlib import asynccontextmanager
 
 from driving import command, on_side, quick, wait_for
-from pictures import make_classes
+from pictures import make_classes, save, scene
 from textual.events import Key
 
 from imgtui import engine
@@ -182,8 +182,10 @@ async def test_a_cancelled_export_leaves_nothing(data, tmp_path, monkeypatch):
         await user.types("3", "e export")
         await user.types("e m", "Where?")
         await user.types("enter", "writing the ONNX model")
+        assert list(tmp_path.glob(".*.part"))
         await user.press("escape")
-        wait_for(lambda: not list(tmp_path.glob("*model*")), 15)
+        wait_for(lambda: not list(tmp_path.glob(".*.part")), 15)
+    assert not list(tmp_path.glob("*model"))
 
 
 async def test_the_split_is_changed_from_the_data_screen_and_asks_once_a_run_has_used_it(data):
@@ -201,6 +203,43 @@ async def test_the_split_is_changed_from_the_data_screen_and_asks_once_a_run_has
         await user.types("enter y", "100 images")
     dataset = engine.inspect(data)
     assert (dataset.options.val_fraction, set(on_side(dataset, "test")) & set(used)) == (0.25, set())
+
+
+async def test_a_deal_that_costs_test_images_says_so_first(tmp_path):
+    for number in range(90):
+        save(scene(number), tmp_path / f"d/{number % 2}/{number // 6}_{number}.png")
+    async with dashboard(tmp_path / "d", model="cnn", epochs=1) as user:
+        await user.sees("test 18")
+        await user.types("2", "Enter starts")
+        await user.types("enter", "Finished")
+        await user.types("1 s", "group by")
+        await user.types("down down down e backslash d plus enter enter", "test 18 → 0", "The test set shrinks")
+        assert len(on_side(engine.inspect(tmp_path / "d"), "test")) == 18
+        await user.types("y", "test 0")
+        await user.types("4", "There are no test images")
+
+
+async def test_odd_keys_and_names_end_nothing_but_ctrl_c_quits_from_a_dialog(data, tmp_path, monkeypatch):
+    quick(data)
+    (tmp_path / "gone").mkdir()
+    monkeypatch.chdir(tmp_path / "gone")
+    async with dashboard(data) as user:
+        await user.sees("90 images")
+        (tmp_path / "gone").rmdir()
+        await user.types("3", "e export")
+        await user.types("p", "Choose a folder")
+        await user.press("slash")
+        user.app.focused.value = "é" * 130
+        await user.sees("✗")
+        await user.types("escape escape 1", "s split")
+        for key in "sr":
+            user.app.post_message(Key(key, key))
+        await user.pilot.pause(0.3)
+        await user.types("escape 3 e", "Export from run")
+        await user.press("ctrl+c")
+        while user.app.return_code is None:
+            await user.pilot.pause(0.05)
+    assert user.app.return_code == 0
 
 
 async def test_the_runs_screen(data):

@@ -88,13 +88,14 @@ def test_deep_pictures_keep_their_contrast_by_one_scale(tmp_path, suffix, dtype,
     ("stored", "tags", "meant"),
     [
         (np.float32([-9999, 700, 900]), {42113: "-9999"}, [700, 700, 900]),
-        (np.float32([-3.4e38, np.nan, 700, 900]), {}, [700, 700, 700, 900]),
+        (np.float32([-3.4e38, np.nan, 700, 900]), {42113: "None"}, [700, 700, 700, 900]),
         (np.uint16([0, 65535]), {262: 0}, [65535, 0]),
         (np.int32([-5, 7]), {}, [-5, 7]),
     ],
 )
 def test_deep_gray_is_read_as_its_tags_say(tmp_path, stored, tags, meant):
-    assert read(save(stored[None], tmp_path / "x.tif", tiffinfo=tags)).values.ravel().tolist() == meant
+    path = save(stored[None], tmp_path / "x.tif", tiffinfo=tags)
+    assert read(path).values.ravel().tolist() == read(Image.open(path)).values.ravel().tolist() == meant
 
 
 def test_a_sideways_tiff_is_the_same_by_its_path_as_by_its_bytes(tmp_path):

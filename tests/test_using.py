@@ -4,6 +4,8 @@ import json
 import shutil
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,15 +94,43 @@ def test_a_loaded_model_reads_the_dataset_again_only_when_it_changes(data, tmp_p
     monkeypatch.setattr(sealed, "CLOCK_SLACK", 10**7)
     report, dataset = quick(data), engine.inspect(data)
     model, readings = engine.load_model(report), []
+    time.sleep(0.05)
     monkeypatch.setattr(sealed, "open_dataset", lambda root: readings.append(root) or engine.inspect(root))
     known, hidden = (data / on_side(dataset, side)[0] for side in ("val", "test"))
     for number in range(3):
         assert all(each.label for each in model.predict(known, save(scene(number), tmp_path / f"new/{number}.png")))
     assert len(readings) == 1
     hidden.write_bytes((tmp_path / "new/0.png").read_bytes())
-    assert model.predict(hidden)[0].label is None
+    assert model.predict(tmp_path / "new/0.png")[0].label is None
     engine.evaluate_test(report, confirm=True)
     assert model.predict(hidden)[0].label
+
+
+def test_an_image_sealed_while_a_model_reads_the_dataset_is_withheld_next_time(data, tmp_path, monkeypatch):
+    make_classes(data / "test", {"ant": 3})
+    model, late = engine.load_model(quick(data)), save(scene(0), tmp_path / "late.png")
+
+    def read_too_early(root):
+        dataset = engine.inspect(root)
+        shutil.copy(late, data / "test/ant")
+        return dataset
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sealed, "open_dataset", read_too_early)
+        assert model.predict(late)[0].label
+    assert model.predict(late)[0].label is None
+
+
+def test_an_export_fills_an_empty_folder_in_place_and_stays_out_of_the_data(data, tmp_path, monkeypatch):
+    outside = make_classes(tmp_path / "outside", {"ant": 3}, start=100)
+    report = quick(data, test_dir=outside)
+    for target, cause in ((data / "x", "inside"), (outside / "ant/x", "inside"), (tmp_path / ("é" * 130), "too long")):
+        with pytest.raises(InputError, match=cause):
+            engine.export(report, target)
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    engine.export(report, ".")
+    assert len(list(Path.cwd().iterdir())) == 6
 
 
 def test_an_unreadable_file_gets_a_row_and_stops_nothing(data, tmp_path):

@@ -20,7 +20,11 @@ class Dashboard(App[str | Exception]):
     TITLE = "imgtui"
     ENABLE_COMMAND_PALETTE = False
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (100, "roomy")]  # noqa: RUF012
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("T", "toggle_dark", "light or dark", show=False)]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("T", "toggle_dark", "light or dark", show=False),
+        # With priority, it reaches past a dialog.
+        Binding("ctrl+c", "quit", show=False, priority=True),
+    ]
 
     def __init__(self, data: Path | None = None, asked: Settings | None = None, run: str | None = None) -> None:
         super().__init__()
@@ -54,10 +58,6 @@ class Dashboard(App[str | Exception]):
             workspace.action_leave()
         else:
             self.exit()
-
-    def action_help_quit(self) -> None:
-        """Ctrl-C means quit here, as it does in any other command."""
-        self.call_next(self.action_quit)
 
 
 def _leave_with_the_terminal() -> None:

@@ -121,12 +121,14 @@ def left_out_of_run(report: Report) -> list[str]:
     return [problem["message"] for problem in report.run.record.left_out]
 
 
-def locked(report: Report) -> str:
-    if not (images := report.run.record.counts["test"]):
+def locked(report: Report, today: Dataset | None = None) -> str:
+    images = int(today.images.counts(TEST).sum()) if today else report.run.record.counts["test"]
+    if not images:
         return NO_TEST_SET
     low, high = wilson(report.state.validation.accuracy if report.state.validation else 0.9, images)
     precision = f"about ± {50 * (high - low):.1f} points if all are new"
-    return f"The test set is locked: {count(images, 'image')}, enough for {precision}."
+    size = count(images, "image") + ("" if today else " when the run began")
+    return f"The test set is locked: {size}, enough for {precision}."
 
 
 def offer_terms(offer: Offer, *, reuse: bool) -> list[str]:

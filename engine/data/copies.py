@@ -32,7 +32,7 @@ def find_copies(root: Path, prints: Array, labels: Array, *, near: bool) -> Copi
     """Without `near` there are no pairs. Each picture still gets its reach, by which the ledger knows it."""
     if len(prints) < 2:
         return Copies(prints["reach"], NO_PAIRS, NO_PAIRS, np.zeros(len(prints), bool))
-    memory = storage.cache() / "copies" / f"{storage.name_for(root)}.zip"
+    memory = storage.cache() / "copies" / f"{storage.name_for(root, storage.CACHE_VERSION)}.zip"
     content = digest(prints["file"].tobytes() + labels.tobytes() + bytes([near]))
     with contextlib.suppress(DamagedError):
         header, columns = storage.read_table(memory)

@@ -34,8 +34,6 @@ class Dataset:
     problems: list[Problem]
     # Relative to the root.
     folders: list[str]
-    # How many runs have been started on this split.
-    runs: int
     # The splits that the user's own folders decide.
     brought: list[str]
 
@@ -74,9 +72,17 @@ class Dataset:
 
 
 def open_dataset(
-    path: Path | str, given: Mapping[str, Any] | None = None, progress: Progress = quietly, *, redeal: bool = False
+    path: Path | str,
+    given: Mapping[str, Any] | None = None,
+    progress: Progress = quietly,
+    *,
+    redeal: bool = False,
+    on_trial: bool = False,
 ) -> Dataset:
-    """`given` has the fields of `SplitOptions` that the user set. The others are as stored with the split."""
+    """`given` has the fields of `SplitOptions` that the user set. The others are as stored with the split.
+
+    A split `on_trial` is not stored.
+    """
     root, given = existing_folder(path), dict(given or {})
     if given.get("test_dir"):
         given["test_dir"] = str(existing_folder(given["test_dir"], "test folder"))
@@ -109,14 +115,14 @@ def open_dataset(
 
         entries["split"], entries["area"] = placement.splits, selection.areas
         stored.update(selection.paths, entries)
-        if is_new or redeal or before != (options, stored.paths, stored.entries.tobytes()):
+        if not on_trial and (is_new or redeal or before != (options, stored.paths, stored.entries.tobytes())):
             stored.save()
     statistics = statistics_of(selection.facts[placement.in_use & (placement.splits == TRAIN)])
     brought = [SPLITS[split] for split in (VAL, TEST) if (selection.areas == split).any()]
     problems += class_problems(images) + darkness(statistics)
     problems += [unused_fraction(split) for split in brought if f"{split}_fraction" in given]
     problems = worst_first(problems)
-    return Dataset(root, stored.lineage, options, images, statistics, problems, layout.folders, stored.runs, brought)
+    return Dataset(root, stored.lineage, options, images, statistics, problems, layout.folders, brought)
 
 
 def _read(root: Path, test_dir: str | None, progress: Progress) -> tuple[Layout, Survey]:

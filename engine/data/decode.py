@@ -80,7 +80,8 @@ def fit(picture: Picture, shape: Shape) -> NDArray[np.uint8]:
 def read(source: Source, at_least: int | None = None) -> Picture:
     """Decode a file's first frame. A JPEG is decoded at a reduced scale that keeps each side `at_least` this long."""
     if isinstance(source, Image.Image):
-        return _plain(_upright(source.copy()), None)
+        source.load()  # That turns a TIFF upright, and a copy would lose its tags.
+        return _plain(source if source.format == "TIFF" else _upright(source.copy()), None)
     with identify(source) as file:
         image: Image.Image = file
         full_size, low_bytes = file.size, _low_bytes(file)
@@ -152,7 +153,9 @@ def _measurements(image: Image.Image) -> NDArray[np.float32]:
     if raw.dtype == np.int32 and tags.get(ExifTags.Base.BitsPerSample) == (32,):
         raw = raw if tags.get(ExifTags.Base.SampleFormat) == (2,) else raw.view(np.uint32)
     values = raw.astype(np.float32)
-    present = (np.abs(values) < 1e30) & (values != np.float32(tags.get(GDAL_NO_DATA) or "nan"))
+    present = np.abs(values) < 1e30
+    with contextlib.suppress(ValueError):
+        present &= values != np.float32(tags.get(GDAL_NO_DATA, ""))
     if tags.get(ExifTags.Base.PhotometricInterpretation) == 0 and raw.itemsize == 2:  # Zero is white.
         values = 65535 - values
     return values if present.all() else np.where(present, values, values[present].min() if present.any() else 0)

@@ -54,7 +54,7 @@ class LazyRows:
 
 class RowCache:
     def __init__(self, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> None:
-        stem = storage.cache() / "rows" / f"{name}-{'x'.join(map(str, shape))}-v{storage.FORMAT}"
+        stem = storage.cache() / "rows" / f"{name}-{'x'.join(map(str, shape))}-v{storage.CACHE_VERSION}"
         self._data, self._index, self._lock = (stem.with_suffix(suffix) for suffix in (".data", ".index", ".lock"))
         self._shape, self._dtype = shape, np.dtype(dtype)
         self._row_bytes = math.prod(shape) * self._dtype.itemsize

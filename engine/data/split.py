@@ -158,6 +158,10 @@ def known_splits() -> Iterator[tuple[Path, dict[str, Any]]]:
     return iter(sorted(found, key=lambda item: -item[1]["saved"]))
 
 
+def has_runs(root: Path) -> bool:
+    return any(header["runs"] for file, header in known_splits() if file == StoredSplit.file_for(root))
+
+
 def inherited_split(root: Path, prints: Array) -> StoredSplit | None:
     """The split of the known dataset that a new folder holds nearly all of."""
     here, best, most = Known(prints), None, 0

@@ -21,7 +21,7 @@ from imgtui.engine.progress import Progress
 def survey(root: Path, files: Sequence[File], progress: Progress) -> Survey:
     paths = [file.path for file in files]
     stamps = np.fromiter((number for file in files for number in file[1:]), np.int64).reshape(-1, 3)
-    memory = storage.cache() / "surveys" / f"{storage.name_for(root)}.zip"
+    memory = storage.cache() / "surveys" / f"{storage.name_for(root, storage.CACHE_VERSION)}.zip"
     facts = np.zeros(len(files), FACTS)
     faults: dict[int, str] = {}
     with contextlib.suppress(DamagedError):

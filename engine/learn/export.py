@@ -54,13 +54,16 @@ def export(run: Run, target: Path, progress: Progress = quietly) -> int:
     target = export_folder(run, target)
     cpu = Machine.on("cpu")
     trained = Trained.of_run(run, cpu, progress)
-    folder = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
+    # A folder that exists must stay the same one: it may be a mount point, or the shell's working directory.
+    folder = (target if target.exists() else target.parent) / f".imgtui-{secrets.token_hex(4)}.part"
     folder.mkdir(parents=True)
     try:
         progress("writing the ONNX model", 0, 0)
         _write(folder, trained, Report(RunState(run)))
         checked = _check(folder, run, Trained.of_export(folder, cpu), progress)
-        folder.replace(target)
+        target.mkdir(exist_ok=True)
+        for file in list(folder.iterdir()):
+            file.rename(target / file.name)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
     return checked

@@ -52,7 +52,7 @@ class Model:
         in_memory = any(isinstance(source, Image.Image) for source in sources)
         on_cpu = self._trained.machine.device.type == "cpu"
         results = starmap(decode_incoming, jobs) if in_memory else in_parallel(decode_incoming, jobs, in_turns=on_cpu)
-        withheld = self._sealed.now([source for source in sources if isinstance(source, str)])
+        withheld = self._sealed.now()
         # NumPy's threads spin for a while after each search for sealed images, in torch's way, so searches are few.
         for first in range(0, len(jobs), JOBS_AT_ONCE):
             decoded = list(islice(results, JOBS_AT_ONCE))

@@ -11,8 +11,14 @@ from imgtui.engine.runs.store import Run
 def outside_the_dataset(run: Run, target: Path | str) -> Path:
     # Path's own methods raise on a half-typed ~name and on a loop of links.
     resolved = Path(os.path.realpath(os.path.expanduser(target)))  # noqa: PTH111
-    if resolved.is_relative_to(run.data_folder()):
+    if any(resolved.is_relative_to(folder) for folder in (run.data_folder(), run.split_options.test_dir) if folder):
         raise InputError(f"{resolved} lies inside the dataset, where imgtui never writes. Give a place elsewhere.")
+    try:
+        nearest = next(place for place in (resolved, *resolved.parents) if place.exists())
+    except OSError as error:
+        raise InputError(f"Cannot write {resolved}: {error.strerror}. Give another place.") from None
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"You may not write to {nearest}. Give another place.")
     return resolved
 
 

@@ -3,18 +3,18 @@
 import contextlib
 import os
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from imgtui.engine.data.dataset import open_dataset
+from imgtui.engine.data.dataset import Dataset, open_dataset
+from imgtui.engine.data.images import TEST
 from imgtui.engine.data.prints import Known
 from imgtui.engine.data.split import StoredSplit, known_splits, splits_folder
 from imgtui.engine.errors import InputError
 from imgtui.engine.scoring import ledger
 
-# File systems round their times down, and a file server's clock may lag.
+# In nanoseconds. File systems round their times down, and a file server's clock may lag.
 CLOCK_SLACK = 2 * 10**9
 
 
@@ -23,43 +23,40 @@ class Sealed:
 
     def __init__(self, run_id: str, lineage: str) -> None:
         self._run_id, self._lineage = run_id, lineage
-        self._known: Known | None = None
-        self._read_at = 0
-        self._folders: dict[str, int | None] = {}
+        self._known = Known(StoredSplit(Path()).sealed())
+        self._watched: list[str] = []
+        self._times: list[int] | None = None
 
-    def now(self, asked_about: Sequence[str]) -> Known:
+    def now(self) -> Known:
         """The dataset is read again only if it has changed, since that takes as long as many predictions."""
-        if (
-            self._known is None
-            or any(_changed_at(folder) != before for folder, before in self._folders.items())
-            or self._any_overwritten(asked_about)
-        ):
-            self._known = self._read()
+        if self._times != list(map(_changed_at, self._watched)):
+            began = time.time_ns()
+            self._read()
+            times = list(map(_changed_at, self._watched))
+            # What changed during the reading may have been missed.
+            self._times = times if max(times) < began - CLOCK_SLACK else None
         return self._known
 
-    def _any_overwritten(self, paths: Sequence[str]) -> bool:
-        """Writing over a file leaves no sign on its folder."""
-        folders = [path[: path.rfind("/") + 1] for path in paths]
-        inside = {folder for folder in set(folders) if os.path.realpath(folder) in self._folders}
-        times = (_changed_at(path) or 0 for path, folder in zip(paths, folders, strict=True) if folder in inside)
-        return max(times, default=0) > self._read_at - CLOCK_SLACK
-
-    def _read(self) -> Known:
-        self._read_at, sealed = time.time_ns(), [StoredSplit(Path()).sealed()]
-        folders = [splits_folder(), ledger.folder() / self._run_id]
+    def _read(self) -> None:
+        sealed, watched = [self._known.prints[:0]], [str(splits_folder()), str(ledger.folder() / self._run_id)]
         for file, header in known_splits():
             if header["lineage"] == self._lineage:
-                folders.append(root := Path(header["root"]))
+                watched.append(root := header["root"])
                 with contextlib.suppress(InputError, OSError):  # It may be gone, and then its last state holds.
-                    folders += [root / folder for folder in open_dataset(root).folders]
+                    watched += [f"{root}/{path}" for path in _ways_in(open_dataset(root))]
                 sealed.append(StoredSplit.load(file).sealed())
-        self._folders = {folder: _changed_at(folder) for folder in map(os.path.realpath, folders)}
         prints = np.concatenate(sealed)
-        return Known(prints[ledger.looks_at(prints, self._run_id) == 0])
+        self._known, self._watched = Known(prints[ledger.looks_at(prints, self._run_id) == 0]), watched
 
 
-def _changed_at(path: str) -> int | None:
+def _ways_in(dataset: Dataset) -> list[str]:
+    """A picture can become sealed by entering a folder, or by being written over a file that is sealed or left out."""
+    flagged = [path for problem in dataset.problems for path in problem.paths]
+    return [*dataset.folders, *dataset.images.only(TEST).paths, *flagged]
+
+
+def _changed_at(path: str) -> int:
     try:
-        return Path(path).stat().st_ctime_ns
+        return os.stat(path).st_ctime_ns  # noqa: PTH116 (a Path would triple the cost)
     except OSError:
-        return None
+        return 0

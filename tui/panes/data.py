@@ -174,7 +174,6 @@ class DataPane(Pane, can_focus=True):
     async def action_split(self) -> None:
         from imgtui.tui.screens.split import SplitScreen
 
-        assert self.session.dataset
-        if dataset := await ask(self, SplitScreen(self.session.dataset)):
+        if self.session.dataset and (dataset := await ask(self, SplitScreen(self.session.dataset))):
             self.session.dataset = dataset
             self.show()

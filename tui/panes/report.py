@@ -8,7 +8,7 @@ from textual.content import Content
 
 from imgtui.engine.runs import words
 from imgtui.engine.runs.report import Report
-from imgtui.engine.runs.testing import Offer, all_used, offer_test
+from imgtui.engine.runs.testing import NO_TEST_SET, Offer, all_used, offer_test
 from imgtui.engine.scoring.result import Result
 from imgtui.engine.scoring.score import Headline
 from imgtui.tui import phrases
@@ -42,8 +42,8 @@ class ReportPane(ScoredPane):
         return look.result, lines(*above), below
 
     def _locked(self, report: Report) -> Content:
-        if not report.run.record.counts["test"]:
-            return lines("", phrases.locked(report))
+        if (size := phrases.locked(report, self.session.dataset)) == NO_TEST_SET:
+            return lines("", size, "", "Here, both are under s on screen 1.")
         if report.state.live:
             action = text("Once the run has ended, t evaluates it.")
         else:
@@ -54,7 +54,7 @@ class ReportPane(ScoredPane):
             "A test image gives an honest number only once. After you have seen the result, any further choice is "
             "fitted to it. So compare runs on validation (screens 3 and 5), and test the one that you settle on."
         )
-        return lines("", (phrases.locked(report), "bold"), "", (reason, MUTED), "", action)
+        return lines("", (size, "bold"), "", (reason, MUTED), "", action)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "test":

@@ -25,6 +25,7 @@ from imgtui.tui.widgets.table import Table
 from imgtui.tui.widgets.text import MUTED, cell, tell, text, width_of
 
 LETTERS = "ABCDE"
+SECONDS_BETWEEN_LISTS = 4
 HEADINGS = ("run", "state", "validation", "balanced", "time")
 ORDERS: dict[str, Callable[[RunState], Any]] = {
     "newest": lambda state: -state.run.record.created,
@@ -69,7 +70,11 @@ class RunsPane(Pane):
 
     def show(self) -> None:
         lineage, state = self.session.lineage, self.session.state
-        if lineage and self._listed != (listed := (lineage, state and (state.run.id, state.status, state.best_epoch))):
+        listed = (
+            lineage,
+            state and (state.run.id, state.status, state.best_epoch, state.seconds // SECONDS_BETWEEN_LISTS),
+        )
+        if lineage and self._listed != listed:
             self._listed = listed
             self._load(lineage)
 

@@ -61,7 +61,7 @@ class ScoredPane(Pane, can_focus=True):
 
     def show(self) -> None:
         report, state = self.session.report, self.session.state
-        if self._drawn == (drawn := (report and id(report), state and state.run.id)):
+        if self._drawn == (drawn := (report and id(report), state and state.run.id, id(self.session.dataset))):
             return
         self._drawn, self._report, had_result = drawn, report, self.result is not None
         waiting = "Reading the results…" if state else "No run yet. Press 2, then Enter, to train one."

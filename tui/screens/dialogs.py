@@ -87,8 +87,8 @@ class Ask(ModalScreen[str | None]):
     def _accepts(self, typed: str) -> bool:
         try:
             self._check(typed)
-        except InputError as error:
-            self.query_one("#complaint", Static).update(text((f"✗ {error}", BAD)))
+        except (InputError, OSError) as error:
+            self.query_one("#complaint", Static).update(text((f"✗ {getattr(error, 'strerror', error)}", BAD)))
             return False
         self.query_one("#complaint", Static).update(_keys({"enter": "accept", "esc": "cancel"}))
         return True
@@ -132,6 +132,7 @@ class Busy(ModalScreen[Any]):
             yield Static()
 
     def on_mount(self) -> None:
+        self.app.clear_notifications()  # An old complaint would outlive the attempt that mends it.
         self._draw()
         self.set_interval(0.2, self._draw)
         self._work()

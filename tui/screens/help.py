@@ -36,6 +36,14 @@ ENTRIES = {
         "pictures": "Two pixels to a character. SSH does not pass on COLORTERM=truecolor: if your terminal has full "
         "colour, set it before you start imgtui.",
     },
+    "split": {
+        "test dir": "Test images that lie outside the dataset, in class folders. They replace the sealed share.",
+        "fractions": "The test's share of each class is sealed first. Validation takes its share of the rest.",
+        "group by": "A regular expression, tried on each file's name and then on its path. Files for which its "
+        "brackets capture the same text stay on one side, as the frames of one video must.",
+        "copies": "`near` also keeps resized and recompressed copies together, and `exact` only identical ones.",
+        "deal": "Giving each image its side. It is done once, and new files are dealt in without moving old ones.",
+    },
     "train": {
         "auto": "imgtui chooses, and shows its choice. Whatever you set is used as it is.",
         "backbone": "A network that has been trained on millions of pictures. `tune` says how much of it trains on "
@@ -74,7 +82,7 @@ EVERYWHERE = {
 
 
 def help_for(screen: str) -> Notice:
-    entries = ENTRIES[screen] | EVERYWHERE
+    entries = ENTRIES[screen] | ({} if screen == "split" else EVERYWHERE)
     return Notice(
         f"help: {screen}", *(text((f"{term}  ", f"bold {ACCENT}"), meaning) for term, meaning in entries.items())
     )

@@ -16,6 +16,13 @@ from imgtui.tui.widgets.table import Table
 from imgtui.tui.widgets.text import GOOD, MUTED, lines, tell, text
 
 
+def working_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:  # It has been deleted.
+        return Path.home()
+
+
 class FolderPicker(Screen[Path | None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "choose", "choose"),
@@ -27,7 +34,7 @@ class FolderPicker(Screen[Path | None]):
 
     def __init__(self, purpose: str) -> None:
         super().__init__()
-        self._purpose, self._folder = purpose, Path.cwd()
+        self._purpose, self._folder = purpose, working_folder()
         self._names: list[str] = []
 
     def compose(self) -> ComposeResult:

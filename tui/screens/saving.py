@@ -16,6 +16,7 @@ from imgtui.engine.runs.store import Run
 from imgtui.engine.text import printable
 from imgtui.tui import phrases, sheets
 from imgtui.tui.screens.dialogs import Ask, Busy, Choose, Notice, TorchJob, ask
+from imgtui.tui.screens.picker import working_folder
 from imgtui.tui.widgets.text import MUTED, tell
 
 COPIED = "It is on your clipboard, if the terminal allows that; tmux needs `set -g set-clipboard on`."
@@ -62,8 +63,8 @@ async def _export_model(asker: Widget, run: Run) -> None:
 
 async def _ask_where(asker: Widget, run: Run, name: str, what: str, check: Callable[[Run, Path], Path]) -> Path | None:
     # The dashboard is often opened as `imgtui .`, and nothing is ever written into the dataset.
-    base = run.data_folder().parent if Path.cwd().is_relative_to(run.data_folder()) else Path.cwd()
-    stem = re.sub(r"\W+", "-", run.label).strip("-") or run.id
+    base = run.data_folder().parent if (here := working_folder()).is_relative_to(run.data_folder()) else here
+    stem = re.sub(r"\W+", "-", run.label)[:40].strip("-") or run.id
     names = (f"{stem}-{name}" if number == 1 else f"{stem}-{number}-{name}" for number in itertools.count(1))
 
     def resolve(typed: str) -> Path:

@@ -1,6 +1,7 @@
 """The split's own settings."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 from textual import work
@@ -13,7 +14,7 @@ from textual.widgets import Footer, Static
 from imgtui.engine.data.copies import group_keys
 from imgtui.engine.data.dataset import Dataset, open_dataset
 from imgtui.engine.data.problems import unused_fraction
-from imgtui.engine.data.split import SplitOptions
+from imgtui.engine.data.split import SplitOptions, has_runs
 from imgtui.engine.runs.settings import Settings
 from imgtui.engine.text import count, some
 from imgtui.tui.screens.dialogs import Busy, Choose, ask
@@ -76,21 +77,30 @@ class SplitScreen(Screen[Dataset | None]):
         return f"It puts {matched} into {count(len(groups), 'group')}: {some(groups, 4)}." if groups else NO_MATCH
 
     def _needs_a_new_deal(self) -> bool:
-        return bool(self._dataset.runs and self._dataset.options.redealt_by(self._changes()))
+        return bool(self._dataset.options.redealt_by(self._changes())) and has_runs(self._dataset.root)
 
     @work
     async def action_apply(self) -> None:
-        changes, redeal = self._changes(), self._needs_a_new_deal()
-        terms = [
-            "Images move between train, val and test, so earlier runs will share only some validation images with "
-            "later ones. No image that a run has used is sealed, so the test set cannot grow from them."
-        ]
-        if redeal and not await ask(self, Choose("Deal the split again?", terms, {"y": "deal"}, stern=True)):
-            return
-        root = self._dataset.root
-        busy = Busy("Dealing", lambda progress: open_dataset(root, changes, progress, redeal=redeal), cancellable=False)
-        if dataset := await ask(self, busy):
+        redeal = self._needs_a_new_deal()
+        deal = partial(open_dataset, self._dataset.root, self._changes(), redeal=redeal)
+        if redeal:
+            trial = await ask(self, Busy("Trying the deal", partial(deal, on_trial=True)))
+            if not (
+                trial
+                and await ask(self, Choose("Deal the split again?", self._terms(trial), {"y": "deal"}, stern=True))
+            ):
+                return
+        if dataset := await ask(self, Busy("Dealing", deal, cancellable=False)):
             self.dismiss(dataset)
 
+    def _terms(self, trial: Dataset) -> list[str]:
+        before, after = (
+            {name: sum(row.values()) for name, row in each.counts.items()} for each in (self._dataset, trial)
+        )
+        terms = [" · ".join(f"{name} {before[name]:,} → {after[name]:,}" for name in before)]
+        if after["test"] < before["test"]:
+            terms.append("The test set shrinks. Once a run has used those images, they can never be sealed again.")
+        return [*terms, "No image that a run has used is sealed, and nor is its group."]
+
     def action_help(self) -> None:
-        self.app.push_screen(help_for("data"))
+        self.app.push_screen(help_for("split"))
