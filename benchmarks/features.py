@@ -1,8 +1,10 @@
 """Every feature through each interface: small | photos PHOTOS | tenfold PHOTOS... | tiny"""
 
 import itertools
+import statistics
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -61,7 +63,6 @@ def by_python(data: Path, settings: dict, scratch: Path) -> Times:
         "suspects": lambda: engine.suspects("last"),
         "test": lambda: engine.evaluate_test("last", confirm=True),
         "predict a folder": predict,
-        "predict one file": lambda: models[0].predict(file),
         "export": lambda: engine.export("last", scratch / "export"),
     }
     times = {}
@@ -69,7 +70,7 @@ def by_python(data: Path, settings: dict, scratch: Path) -> Times:
         began = time.perf_counter()
         step()
         times[name] = time.perf_counter() - began
-    return times
+    return times | {"predict one file": statistics.median(timeit.repeat(lambda: models[0].predict(file), number=1))}
 
 
 def by_dashboard(data: Path, settings: dict, scratch: Path) -> Times:
@@ -87,7 +88,7 @@ def by_dashboard(data: Path, settings: dict, scratch: Path) -> Times:
         "report": (["\x1b", "3"], "Balanced accuracy"),
         "page": (["e", "p", "\r"], "Wrote"),
         "suspects": (["s"], "Most suspect first"),
-        "test": (["\x1b", "4", "t", "y"], "new images ("),
+        "test": (["\x1b", "4", "t", "y"], "Looked at once"),
         "predict a folder": (["p", "/", f"{data}/test\r", "\r"], "pictures in test"),
         "export": (["\x1b", "e", "m", "\r"], "Exported"),
     }

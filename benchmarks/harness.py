@@ -61,7 +61,7 @@ class Terminal(contextlib.AbstractContextManager):
         self._began = time.perf_counter()
         environment = os.environ | {"TERM": "xterm-256color", "COLORTERM": "truecolor", "LANG": "C.UTF-8"}
         self.process = pexpect.spawn(
-            str(words[0]), list(map(str, words[1:])), dimensions=(36, 120), env=environment, timeout=900, **options
+            str(words[0]), list(map(str, words[1:])), dimensions=(36, 120), env=environment, timeout=300, **options
         )
         self.process.delaybeforesend = None
 
