@@ -157,9 +157,9 @@ async def test_results_leave_the_dashboard_as_the_commands_write_them(data, tmp_
         await user.types("4", "Quote the test figure")
         await user.types("e c", "a-b-2-mistakes.csv")
         await user.types("home " + "delete " * 6 + "a minus b minus", "exists")
-        await user.types("2 minus enter", "Wrote")
+        await user.types("2 minus enter", "Wrote a-b-2-mistakes.csv in")
         await user.types("e p", "a-b-report.html")
-        await user.types("enter", "Wrote", "a-b-report.html.")
+        await user.types("enter", "Wrote a-b-report.html in")
         await user.types("e y", "To quote")
         assert "on 18 new images" in user.app.clipboard
         await user.types("escape e m", "a-b-model")
@@ -167,7 +167,7 @@ async def test_results_leave_the_dashboard_as_the_commands_write_them(data, tmp_
         await user.types("escape 3", "s suspects")
         await user.types("s", "cow/wrong.png")
         await user.types("e", "a-b-suspects.csv")
-        await user.types("enter", "a-b-suspects.csv.")
+        await user.types("enter", "Wrote a-b-suspects.csv in")
     assert (tmp_path / "a-b-mistakes.csv").read_text() == "mine"
     assert (tmp_path / "a-b-2-mistakes.csv").read_text() == command("report", "last", "--csv").stdout
     assert (tmp_path / "a-b-suspects.csv").read_text() == command("suspects", "last", "--csv").stdout

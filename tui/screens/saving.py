@@ -50,7 +50,8 @@ async def save(asker: Widget, run: Run, name: str, write: Callable[[Path], None]
             return True
 
         if await ask(asker, Busy("Saving", task, cancellable=False)):
-            tell(asker, f"Wrote {path}.")
+            # A long path is folded anywhere, and the name must stay whole.
+            tell(asker, f"Wrote {path.name} in {path.parent}.")
 
 
 async def _export_model(asker: Widget, run: Run) -> None:
