@@ -117,6 +117,12 @@ def test_help_is_grouped_has_examples_and_imports_nothing_heavy():
     }
 
 
+@pytest.mark.parametrize("words", [("--help",), ("test", "-h")])
+def test_help_shows_no_value_beside_a_flag(words):
+    shown = command(*words).stdout
+    assert "--help" in shown and "<bool>" not in shown
+
+
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [("ins", "inspect"), ("--head", "--headless"), ("d --model res", "resnet18"), ("report mi", "mine")],

@@ -84,6 +84,7 @@ class WithDefaultCommand(TyperGroup):
     _showing_help = False
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        self._mark_flags_valueless(ctx)
         first = args[0] if args else None
         if first in self.commands or first in OWN_FLAGS or (first is None and ctx.resilient_parsing):
             return super().parse_args(ctx, args)
@@ -98,10 +99,10 @@ class WithDefaultCommand(TyperGroup):
             return own
         return [*(each for each in self.commands[DEFAULT_COMMAND].params if each.opts[0].startswith("-")), *own]
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+    def _mark_flags_valueless(self, ctx: Any) -> None:
+        # Not at construction: Typer adds its help and completion flags after that.
         for command in (self, *self.commands.values()):
-            for parameter in command.params:
+            for parameter in command.get_params(ctx):
                 if getattr(parameter, "is_flag", False):
                     parameter.metavar = ""  # Typer would print <bool>, as if the flag took a value.
 
