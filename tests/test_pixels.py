@@ -101,7 +101,7 @@ def test_deep_gray_is_read_as_its_tags_say(tmp_path, stored, tags, meant):
 def test_a_sideways_tiff_is_the_same_by_its_path_as_by_its_bytes(tmp_path):
     upright = scene(0, (48, 32), 1)
     path = save(upright.transpose(Image.Transpose.ROTATE_90), tmp_path / "x.tif", tiffinfo={274: 6})
-    assert read(path).image.tobytes() == read(io.BytesIO(path.read_bytes())).image.tobytes() == upright.tobytes()
+    assert read(path).image.tobytes() == read(path.read_bytes()).image.tobytes() == upright.tobytes()
 
 
 def test_bad_or_long_metadata_spoils_no_picture(tmp_path):
@@ -148,8 +148,7 @@ def test_every_bit_of_deep_colour_is_read(tmp_path):
     assert [np.array_equal(read(file).values, values) for file in files] == [True] * 5
     gray = deep_png(tmp_path / "gray.png", np.dstack([values[..., 0], opaque]))
     assert np.array_equal(read(gray).values, values[..., :1])
-    with pytest.raises(ValueError, match="separate planes"):
-        read(deep_tiff(tmp_path / "planes.tif", values, planes=True))
+    assert np.array_equal(read(deep_tiff(tmp_path / "planes.tif", values, planes=True)).values, values)
 
 
 def test_colours_that_differ_in_the_low_byte_alone_stay_apart(tmp_path):

@@ -1,6 +1,5 @@
 """What one quick decode tells of a file: its print, its size and its moments."""
 
-import io
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -76,7 +75,7 @@ def _look(source: str | Image.Image, at_least: int | None) -> tuple[tuple[Any, .
             content = stream.read()
         if not content:
             raise ValueError("the file is empty")
-        file, picture = digest(content), read(io.BytesIO(content), at_least)
+        file, picture = digest(content), read(content, at_least)
     image = picture.image
     if image.mode == "RGB" and _is_gray(image):
         image = image.getchannel(0)

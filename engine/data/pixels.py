@@ -1,6 +1,5 @@
 """The decoded pixels of a list of images, from the cache."""
 
-import io
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from imgtui.engine import storage
-from imgtui.engine.data.decode import Shape, decode, fit, read
+from imgtui.engine.data.decode import Shape, decode, read, resize
 from imgtui.engine.data.images import Array, Images
 from imgtui.engine.data.prints import digest
 from imgtui.engine.data.rows import RowCache, Rows
@@ -65,7 +64,7 @@ def decode_unchanged(paths: list[str], digests: Array, shape: Shape) -> tuple[Ar
             except OSError:
                 content = b""
             if digest(content) == expected:
-                row[:] = decode(io.BytesIO(content), shape)
+                row[:] = decode(content, shape)
             else:
                 changed.append(path)
     return pixels, changed
@@ -78,12 +77,12 @@ def glance(path: Path, width: int, height: int, typical: Shape, content: int | N
         if content is not None and digest(data) != content:
             return None
         with warnings.catch_warnings(action="ignore"):
-            picture = read(io.BytesIO(data), 2 * max(width, height))
+            picture = read(data, 2 * max(width, height))
     except Exception:  # Pillow's plugins raise every kind.
         return None
     across, down = picture.full_size
     scale = min(width / across, height / down, 1)
-    return fit(picture, Shape(max(1, round(across * scale)), max(1, round(down * scale)), 3, typical.ranges))
+    return resize(picture, Shape(max(1, round(across * scale)), max(1, round(down * scale)), 3, typical.ranges))
 
 
 def _size(path: str) -> int:

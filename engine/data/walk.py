@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from imgtui.engine.data.decode import identify
+from imgtui.engine.data.decode import open_header
 
 PICTURE_SUFFIXES = frozenset(
     "apng avif bmp dib gif heic heif hif ico j2k jfif jp2 jpe jpeg jpg mpo pbm pcx pfm pgm png pnm ppm qoi tga tif "  # noqa: SIM905
@@ -121,7 +121,7 @@ def _is_suffix(dot: str, ending: str) -> bool:
 
 def _opens(path: str) -> bool:
     try:
-        identify(path).close()
+        open_header(path).close()
     except Exception:
         return False
     return True

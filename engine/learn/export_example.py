@@ -1,6 +1,6 @@
 """Classify pictures with the model in this folder: python predict.py PICTURE...
 
-It needs onnxruntime, NumPy and Pillow (and pillow-heif, for HEIC files).
+It needs onnxruntime, NumPy and Pillow (and pillow-heif for HEIC files, and imagecodecs for 16-bit colour).
 """
 
 import json
