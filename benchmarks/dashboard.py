@@ -5,7 +5,7 @@ import shutil
 import statistics
 import sys
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,10 +13,10 @@ from harness import IMGTUI, Terminal, fresh_home, imgtui, middle, ratio, run_par
 
 from imgtui import engine
 from imgtui.engine import storage
-from imgtui.engine.data.images import VAL, Images
+from imgtui.engine.dataset.manifest import VAL, Manifest
+from imgtui.engine.metrics.result import Predictions
 from imgtui.engine.runs import control, store
 from imgtui.engine.runs.state import RunState
-from imgtui.engine.scoring.result import Result
 from imgtui.tui.standin import standin_folder
 
 EMPTY_APP = "from textual.app import App; from textual.widgets import Static\n"
@@ -113,13 +113,13 @@ def _widen(run: store.Run, classes: int, images: int) -> None:
         [f"class {number}" for number in range(classes)],
         np.arange(images) % classes,
     )
-    manifest = Images(
-        names, [own.paths[row] for row in rows], labels, own.splits[rows], np.arange(images), own.prints[rows]
+    manifest = Manifest(
+        names, [own.paths[row] for row in rows], labels, own.splits[rows], np.arange(images), own.signatures[rows]
     )
-    called = np.where(random.random(images) < 0.75, labels, random.integers(0, classes, images))
-    storage.write_table(run.manifest_file, {}, manifest.columns())
-    storage.write_document(run.record_file, asdict(replace(run.record, classes=names)))
-    run.save_validation(Result(run.data_folder(), manifest, called, random.random(images), random.random(images) < 0.1))
+    predicted = np.where(random.random(images) < 0.75, labels, random.integers(0, classes, images))
+    storage.write_table(run.manifest_file, {}, manifest.to_columns())
+    storage.write_document(run.record_file, replace(run.record, classes=names).to_json())
+    run.save_validation(Predictions(predicted, random.random(images), random.random(images) < 0.1))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from harness import IMGTUI, Terminal, fashion, fresh_home, peer, run_parts, time
 from PIL import Image
 
 from imgtui import engine
-from imgtui.engine.runs.settings import Settings
+from imgtui.engine.recipes.settings import Settings
 from imgtui.tui.standin import standin_folder
 
 # A person looks at a form or a dialog for this long, and that is not timed.

@@ -8,19 +8,20 @@ from collections import Counter
 from harness import fresh_home
 
 from imgtui import engine
-from imgtui.engine import api, storage
+from imgtui.engine import storage
+from imgtui.engine.api.training import start
+from imgtui.engine.holdout.looks import ledger_folder
+from imgtui.engine.recipes.settings import Settings
 from imgtui.engine.runs import control
-from imgtui.engine.runs.pulse import is_held
-from imgtui.engine.runs.settings import Settings
+from imgtui.engine.runs.lock import is_held
 from imgtui.engine.runs.state import RunState
-from imgtui.engine.scoring import ledger
 from imgtui.tui.standin import standin_folder
 
 # Not the files' own size, so that the worker has to decode them.
-ASKED = Settings(model="cnn", augment=True, balance=True, epochs=5, size=32, device="cpu")
+SETTINGS = Settings(model="cnn", augment=True, balance=True, epochs=5, size=32, device="cpu")
 # How to see that a phase has begun, and about how long it lasts.
 PHASES = {
-    "decoding": (lambda state: state.placed, 0.12),
+    "decoding": (lambda state: state.hardware, 0.12),
     "training": (lambda state: state.epochs, 0.25),
     "a checkpoint": (lambda state: any(state.run.folder.glob(".*.safetensors.*.part")), 0),
     "the test": (lambda state: state.trained, 0.12),
@@ -41,11 +42,11 @@ def finish(run) -> tuple[str, list]:
 def main(kills: int) -> None:
     moments, landed = random.Random(0), Counter()
     with fresh_home():
-        expected = finish(api.start(standin_folder(), ASKED, "new")[1])
+        expected = finish(start(standin_folder(), SETTINGS, "new")[1])
     while landed.total() < kills:
         phase = list(PHASES)[landed.total() % len(PHASES)]
         with fresh_home():
-            run = api.start(standin_folder(), ASKED, "new")[1]
+            run = start(standin_folder(), SETTINGS, "new")[1]
             state, (begun, lasts) = RunState(run), PHASES[phase]
             while state.live and not begun(state):
                 state.refresh()
@@ -54,7 +55,7 @@ def main(kills: int) -> None:
             while is_held(run):
                 time.sleep(0.005)
             report = engine.report(run).to_json()
-            assert bool(report["test"]) == bool(ledger.files_of(run.id))
+            assert bool(report["test"]) == any(ledger_folder().glob(f"{run.id}/look-*.zip"))
             if report["state"] != "finished":  # Otherwise the kill came too late, and does not count.
                 assert report["state"] == "died"
                 landed[phase] += 1

@@ -11,7 +11,7 @@ from harness import cold, fashion, fresh_home, imgtui, middle, peer, ratio, run_
 from PIL import Image, ImageEnhance
 
 from imgtui import engine
-from imgtui.engine.data.decode import Shape, decode
+from imgtui.engine.images.decode import Shape, decode
 
 PLANTS = {
     "half.jpg": lambda image, path: image.resize((image.width // 2, image.height // 2)).save(path),
@@ -47,7 +47,7 @@ def copies(*folders: Path) -> None:
             kinds = dict(zip(files, np.random.default_rng(0).choice(list(PLANTS), len(files)), strict=True))
             for file, kind in kinds.items():
                 PLANTS[kind](Image.open(file), f"{file}.{kind}")
-            images = engine.inspect(scratch / "data").images
+            images = engine.inspect(scratch / "data").manifest
             family = {
                 scratch.resolve() / "data" / path: group
                 for path, group in zip(images.paths, images.groups, strict=True)

@@ -9,7 +9,7 @@ import numpy as np
 from harness import Timed, cold, epoch_seconds, fashion, fresh_home, imgtui, middle, peer, ratio, run_parts, timed
 from PIL import Image
 
-from imgtui.engine.helper import cores
+from imgtui.engine.helper import usable_cores
 from imgtui.tui.standin import standin_folder
 
 REFERENCE = ("--model", "cnn", "--augment")
@@ -60,7 +60,7 @@ def on_fashion() -> None:
 
 
 def photos(*folders: Path) -> None:
-    from imgtui.engine.learn.setup import SAMPLE
+    from imgtui.engine.learn.data import MAX_MEASURED, MIN_MEASURED
 
     names = ["resnet18.tv_in1k", "vit_small_patch14_dinov2"]
     # Downloads are no part of any timing.
@@ -70,7 +70,7 @@ def photos(*folders: Path) -> None:
             ours = imgtui(data, "--evaluate-test", "--device", "cpu")
             print(f"\n{data.name}: {tested(ours)}, peak memory {ours.peak_bytes / 1e9:.2f} GB", flush=True)
             counts = ours.json["counts"]
-            rough = max(0, counts["train"] - min(max(counts["val"], SAMPLE[0]), SAMPLE[1]))
+            rough = max(0, counts["train"] - min(max(counts["val"], MIN_MEASURED), MAX_MEASURED))
             ratio("the limit", peer("bare_forward", "last", sum(counts.values()) - rough, rough).seconds, ours.seconds)
             again = partial(imgtui, data, "--device", "cpu", "--dropout", 0.2, "--balance")
             second, imports = middle(3, again, partial(timed, sys.executable, "-c", "import torch, timm"))
@@ -125,7 +125,7 @@ def gpu(photos: Path | None = None, device: str = "cuda") -> None:
     def compare(what: str, data: Path, recipe: tuple[object, ...], ours: tuple[object, ...], *theirs: str) -> None:
         run = cold(data, *ours, *recipe, "--device", device)
         for name, extra in {"a DataLoader on every core": (), "synthetic tensors": ("--synthetic",)}.items():
-            usual = peer("usual_loop", data, *recipe, *theirs, *extra, "--device", device, "--workers", cores())
+            usual = peer("usual_loop", data, *recipe, *theirs, *extra, "--device", device, "--workers", usable_cores())
             remark = "" if extra else f"Validation {best(usual)} and {best(run)}."
             ratio(
                 f"{what}, per 1,000 images, {name}",

@@ -32,9 +32,10 @@ def suspects(data: Path, scratch: Path) -> None:
     from sklearn.model_selection import cross_val_predict
     from sklearn.preprocessing import StandardScaler
 
-    from imgtui.engine.learn.devices import Machine
-    from imgtui.engine.learn.setup import Setup
-    from imgtui.engine.learn.suspects import unbiased_features
+    from imgtui.engine.jobs.stored_model import load_train_data
+    from imgtui.engine.jobs.suspects import unbiased_features
+    from imgtui.engine.learn.devices import Device
+    from imgtui.engine.progress import no_progress
 
     root, random = scratch / "flipped", np.random.default_rng(0)
     shutil.copytree(data, root, copy_function=shutil.copyfile)
@@ -49,17 +50,16 @@ def suspects(data: Path, scratch: Path) -> None:
     ours = {each.path for each in engine.suspects(report)[:top]}
     print(f"{len(flipped)} flips; among the top {top} suspects imgtui has {len(ours & flipped)}")
 
-    setup = Setup(report.run, Machine.on("cpu"), lambda *_: None)
-    features, paths = (
-        StandardScaler().fit_transform(unbiased_features(setup)[np.arange(len(setup.labels))]),
-        np.array(setup.images.paths),
-    )
+    train_data, _ = load_train_data(report.run)
+    rows = unbiased_features(report.run, train_data, Device.named("cpu"), no_progress)
+    features = StandardScaler().fit_transform(rows[np.arange(len(train_data.labels))])
+    paths = np.array(train_data.manifest.paths)
     for strength in (1, 0.001):
         shares = cross_val_predict(
-            LogisticRegression(C=strength, max_iter=500), features, setup.labels, method="predict_proba"
+            LogisticRegression(C=strength, max_iter=500), features, train_data.labels, method="predict_proba"
         )
-        issues = find_label_issues(setup.labels, shares, return_indices_ranked_by="self_confidence", n_jobs=1)
-        ranked = np.argsort(get_label_quality_scores(setup.labels, shares))
+        issues = find_label_issues(train_data.labels, shares, return_indices_ranked_by="self_confidence", n_jobs=1)
+        ranked = np.argsort(get_label_quality_scores(train_data.labels, shares))
         found = [len(set(paths[rows[:top]]) & flipped) for rows in (issues, ranked)]
         print(f"  cleanlab, C={strength}: {found[0]} by its issues, {found[1]} by its quality scores", flush=True)
 

@@ -6,17 +6,10 @@ from typing import TYPE_CHECKING, Any
 from imgtui.engine.errors import ImgtuiError, InputError, LockedError
 
 if TYPE_CHECKING:
-    from imgtui.engine.api import (
-        compare,
-        evaluate_test,
-        export,
-        inspect,
-        list_runs,
-        load_model,
-        report,
-        suspects,
-        train,
-    )
+    from imgtui.engine.api.datasets import inspect
+    from imgtui.engine.api.models import evaluate_test, export, load_model, suspects
+    from imgtui.engine.api.runs import compare, list_runs, report
+    from imgtui.engine.api.training import train
 
 __all__ = [
     "ImgtuiError",
@@ -32,9 +25,20 @@ __all__ = [
     "suspects",
     "train",
 ]
+_TOPIC_OF = {
+    "inspect": "datasets",
+    "train": "training",
+    "compare": "runs",
+    "list_runs": "runs",
+    "report": "runs",
+    "evaluate_test": "models",
+    "export": "models",
+    "load_model": "models",
+    "suspects": "models",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in _TOPIC_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module("imgtui.engine.api"), name)
+    return getattr(importlib.import_module(f"imgtui.engine.api.{_TOPIC_OF[name]}"), name)

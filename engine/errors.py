@@ -24,6 +24,16 @@ class LockedError(ImgtuiError):
 class DamagedError(InputError):
     """A stored file cannot be read."""
 
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause}. {remedy}" if remedy else cause)
+        self.cause = cause
+
+
+class Stopped(BaseException):
+    """The user asked the work to stop. It is no `Exception`, so that no library swallows it."""
+
+    exit_status = 130
+
 
 OUT_OF_MEMORY = "Out of memory. Try a smaller --batch-size or --size, or a smaller --model."
 

@@ -10,7 +10,6 @@ import gc
 import importlib
 import os
 import pickle
-import pkgutil
 import signal
 import subprocess
 import sys
@@ -18,14 +17,15 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from queue import SimpleQueue
+from typing import Any, TypeVar, cast
 
 from imgtui.engine.errors import ImgtuiError, explain
-from imgtui.engine.progress import Progress, quietly
+from imgtui.engine.progress import Progress, no_progress
 
 Result = TypeVar("Result")
 
-MOST_HELPERS = 16
+MAX_HELPERS = 16
 # Starting helpers takes about as long as this many jobs.
 JOBS_WORTH_HELPERS = 5
 SECONDS_TO_UNWIND = 10
@@ -38,7 +38,7 @@ def python_command(module: str) -> list[str]:
 
 def keep_large_blocks() -> None:
     """glibc hands every large block back to the kernel, so that each batch pays for its pages again."""
-    if mallopt := sys.platform == "linux" and getattr(ctypes.CDLL(None), "mallopt", None):
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         trim_threshold, mmap_threshold = -1, -3
         mallopt(trim_threshold, 2**29)
         mallopt(mmap_threshold, 2**25)
@@ -55,8 +55,10 @@ def import_quickly(*modules: str) -> None:
         gc.enable()
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 class Helper:
@@ -71,8 +73,8 @@ class Helper:
             env=os.environ | environment,
         )
 
-    def call(self, function: str, *arguments: Any, progress: Progress | None = None) -> Any:
-        """Call `package.module:name`. It goes by name so that this process need not import it."""
+    def call(self, function: Callable[..., Result], *arguments: Any, progress: Progress | None = None) -> Result:
+        """`function` must be at the top level of a module. If `progress` is given, it is passed on as a keyword."""
         assert self._process.stdin and self._process.stdout
         try:
             pickle.dump((function, arguments, progress is not None), self._process.stdin, pickle.HIGHEST_PROTOCOL)
@@ -80,10 +82,10 @@ class Helper:
             while True:
                 kind, content = pickle.load(self._process.stdout)
                 if kind == "result":
-                    return content
+                    return cast(Result, content)
                 if kind == "error":
                     raise content
-                (progress or quietly)(*content)
+                (progress or no_progress)(*content)
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
             raise ImgtuiError(
                 f"A helper process ended with status {self._process.wait()}, most likely for lack of memory. "
@@ -110,17 +112,21 @@ def in_parallel(
 
     `in_turns` is for a consumer that needs every core itself: the helpers then rest while it works.
     """
-    workers = min(cores(), MOST_HELPERS, len(jobs))
+    workers = min(usable_cores(), MAX_HELPERS, len(jobs))
     if len(jobs) < JOBS_WORTH_HELPERS or workers == 1:
         yield from (function(*job) for job in jobs)
         return
-    idle = [Helper(OPENBLAS_NUM_THREADS="1") for _ in range(workers)]
-    helpers, own = list(idle), threading.local()
+    helpers = [Helper(OPENBLAS_NUM_THREADS="1") for _ in range(workers)]
+    idle: SimpleQueue[Helper] = SimpleQueue()
+    for helper in helpers:
+        idle.put(helper)
 
-    def call(job: tuple[Any, ...]) -> Any:
-        if not hasattr(own, "helper"):
-            own.helper = idle.pop()
-        return own.helper.call(f"{function.__module__}:{function.__name__}", *job)
+    def call(job: tuple[Any, ...]) -> Result:
+        helper = idle.get()
+        try:
+            return helper.call(function, *job)
+        finally:
+            idle.put(helper)
 
     threads = ThreadPoolExecutor(workers)
     waiting: deque[Future[Result]] = deque()
@@ -152,10 +158,10 @@ def serve() -> None:
         answers.flush()
 
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        name, arguments, reports = pickle.load(sys.stdin.buffer)
-        options = {"progress": lambda *step: send("progress", step)} if reports else {}
+        function, arguments, wants_progress = pickle.load(sys.stdin.buffer)
+        options = {"progress": lambda *step: send("progress", step)} if wants_progress else {}
         try:
-            send("result", pkgutil.resolve_name(name)(*arguments, **options))
+            send("result", function(*arguments, **options))
         except Exception as error:
             # Unpickling one of torch's own errors would import torch into the caller.
             send("error", error if isinstance(error, ImgtuiError) else ImgtuiError(explain(error)))

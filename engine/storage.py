@@ -1,4 +1,8 @@
-"""Where imgtui keeps its files, and how it writes them: privately, atomically and with a format version."""
+"""Where imgtui keeps its files, and how it writes them: privately, atomically and with a format version.
+
+Each stored type has a reader and a writer that spell out its keys, so that renaming a field cannot change a file.
+Every header that is read here has the key `format`. To change a format, raise FORMAT and migrate in that type's reader.
+"""
 
 import fcntl
 import hashlib
@@ -89,7 +93,7 @@ def write_document(path: Path, document: Mapping[str, Any]) -> None:
 
 def read_document(path: Path) -> dict[str, Any]:
     with reading(path):
-        return checked(json.loads(path.read_bytes()), path)
+        return refuse_newer_format(json.loads(path.read_bytes()), path)
 
 
 def write_table(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any], *, durable: bool = True) -> None:
@@ -108,7 +112,7 @@ def write_table(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any]
 
 def read_header(path: Path) -> dict[str, Any]:
     with reading(path), zipfile.ZipFile(path) as archive:
-        return checked(json.loads(archive.read("header.json")), path)
+        return refuse_newer_format(json.loads(archive.read("header.json")), path)
 
 
 def read_table(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -120,7 +124,7 @@ def read_table(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
             stem, _, kind = name.rpartition(".")
             with archive.open(name) as member:
                 members[stem] = json.load(member) if kind == "json" else np.lib.format.read_array(member)
-        return checked(members.pop("header"), path), members
+        return refuse_newer_format(members.pop("header"), path), members
 
 
 @contextmanager
@@ -132,12 +136,12 @@ def reading(path: Path) -> Iterator[None]:
         raise
     except Exception as error:
         state = "missing" if isinstance(error, FileNotFoundError) else f"damaged ({error})"
-        raise DamagedError(f"{path} is {state}. Restore it from a backup, or delete what it belongs to.") from error
+        raise DamagedError(f"{path} is {state}", "Restore it from a backup, or delete what it belongs to.") from error
 
 
-def checked(document: dict[str, Any], path: Path) -> dict[str, Any]:
-    if int(document.pop("format")) > FORMAT:
-        raise DamagedError(f"{path} was written by a newer imgtui. Upgrade imgtui to open it.")
+def refuse_newer_format(document: dict[str, Any], path: Path) -> dict[str, Any]:
+    if int(document["format"]) > FORMAT:
+        raise DamagedError(f"{path} was written by a newer imgtui", "Upgrade imgtui to open it.")
     return document
 
 
@@ -153,7 +157,8 @@ def file_hash(path: Path) -> str:
 
 def disk_use() -> tuple[int, int]:
     """The bytes that are stored, and the bytes in the cache."""
-    return sum(_bytes_under(home() / part) for part in ("runs", "splits", "ledger")), _bytes_under(cache())
+    stored = sum(_bytes_under(home() / part) for part in ("runs", "splits", "ledger"))
+    return stored, _bytes_under(cache())
 
 
 def _bytes_under(folder: Path) -> int:
@@ -173,5 +178,8 @@ def clear_cache() -> int:
     size = _bytes_under(cache())
     if cache().exists():
         for part in cache().iterdir():
-            shutil.rmtree(part) if part.is_dir() else part.unlink()
+            if part.is_dir():
+                shutil.rmtree(part)
+            else:
+                part.unlink()
     return size

@@ -32,8 +32,14 @@ def some(names: Sequence[str], most: int = 5) -> str:
 def count(number: int, noun: str) -> str:
     """`1 image`, `2 classes`, `1,200 copies`."""
     if number != 1:
-        noun = f"{noun[:-1]}ies" if noun.endswith("y") else noun + ("es" if noun.endswith("s") else "s")
+        noun = _plural(noun)
     return f"{number:,} {noun}"
+
+
+def _plural(noun: str) -> str:
+    if noun.endswith("y"):
+        return f"{noun[:-1]}ies"
+    return f"{noun}es" if noun.endswith("s") else f"{noun}s"
 
 
 def size_in_words(size: float) -> str:

@@ -41,10 +41,12 @@ def backbones(tmp_path_factory):
     import torch
     from safetensors.torch import save_file
 
-    folder, files = tmp_path_factory.mktemp("backbones"), {}
-    for kind, name in {"resnet": "test_resnet", "vit": "test_vit"}.items():
+    folder = tmp_path_factory.mktemp("backbones")
+
+    def weights_file(name, **options):
         torch.manual_seed(0)
-        net = timm.create_model(name, **({"zero_init_last": False} if kind == "resnet" else {}))
-        save_file(net.state_dict(), folder / f"{name}.safetensors")
-        files[kind] = str(folder / f"{name}.safetensors")
-    return files
+        path = folder / f"{name}.safetensors"
+        save_file(timm.create_model(name, **options).state_dict(), path)
+        return str(path)
+
+    return {"resnet": weights_file("test_resnet", zero_init_last=False), "vit": weights_file("test_vit")}

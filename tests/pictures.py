@@ -11,20 +11,24 @@ def scene(seed, size=(32, 32), channels=3):
     """Smooth and unlike any other seed's, as photos are."""
     random = np.random.default_rng(zlib.crc32(os.fsencode(str(seed))))
     coarse = random.integers(30, 200, (6, 6, 3), dtype=np.uint8)
-    return Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC).convert("L" if channels == 1 else "RGB")
+    smooth = Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC)
+    return smooth.convert("L" if channels == 1 else "RGB")
 
 
 def marked(seed, label, size=(32, 32), channels=3):
     """A scene with a light band whose height says the class."""
     pixels = np.array(scene(seed, size, channels))
-    top = size[1] * (1 + 3 * (label % 4)) // 13
-    pixels[top : top + size[1] // 8] = 230
+    height = size[1]
+    top = height * (1 + 3 * (label % 4)) // 13
+    pixels[top : top + height // 8] = 230
     return Image.fromarray(pixels)
 
 
 def save(image, path, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
-    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(path, **options)
+    if isinstance(image, np.ndarray):
+        image = Image.fromarray(image)
+    image.save(path, **options)
     return path
 
 
@@ -51,6 +55,13 @@ def arrow(random, size):
     pixels = random.normal(40, 8, (size, size))
     y, x = np.mgrid[:size, :size] / size
     across, down = random.uniform(0.4, 0.6, 2)
-    pixels[(abs(y - down) < 0.05) & (abs(x - across) < 0.25)] = 220
-    pixels[(x > across + 0.05) & (abs(y - down) < across + 0.3 - x)] = 220
+    shaft = (abs(y - down) < 0.05) & (abs(x - across) < 0.25)
+    head = (x > across + 0.05) & (abs(y - down) < across + 0.3 - x)
+    pixels[shaft | head] = 220
     return pixels
+
+
+def make_arrows(root, size, count):
+    """Two classes that are each other's mirror image."""
+    painters = {"left": lambda random: arrow(random, size)[:, ::-1], "right": lambda random: arrow(random, size)}
+    return draw_classes(root, painters, count)

@@ -11,11 +11,14 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Static
 
-from imgtui.engine.runs.settings import Settings
+from imgtui.engine.api.settings import Settings
+
+STDIN = 0
+SECONDS_BETWEEN_TERMINAL_CHECKS = 0.5
 
 
 class Dashboard(App[str | Exception]):
-    """It ends with parting words for the shell, or with the error that ended it."""
+    """It returns a last message for the shell, or the error that ended it."""
 
     TITLE = "imgtui"
     ENABLE_COMMAND_PALETTE = False
@@ -26,9 +29,11 @@ class Dashboard(App[str | Exception]):
         Binding("ctrl+c", "quit", show=False, priority=True),
     ]
 
-    def __init__(self, data: Path | None = None, asked: Settings | None = None, run: str | None = None) -> None:
+    def __init__(self, data: Path | None = None, settings: Settings | None = None, run: str | None = None) -> None:
         super().__init__()
-        self._data, self._run_id, self.asked = data, run, asked or Settings()
+        self._data = data
+        self._settings = settings or Settings()
+        self._run_id = run
         # Every animation frame is bytes over SSH.
         self.animation_level = "none"
 
@@ -37,31 +42,33 @@ class Dashboard(App[str | Exception]):
 
     def on_mount(self) -> None:
         if not self.is_headless:
-            threading.Thread(target=_leave_with_the_terminal, daemon=True).start()
+            threading.Thread(target=_exit_when_the_terminal_dies, daemon=True).start()
 
     def on_ready(self) -> None:
-        from imgtui.engine.runs.store import find_run
+        from imgtui.engine.api.runs import find_run
         from imgtui.tui.screens.home import Home
         from imgtui.tui.screens.workspace import Workspace
 
         if self._run_id:
             run = find_run(self._run_id)
-            self.push_screen(Workspace(run.data_folder(), self.asked, run))
+            self.push_screen(Workspace(run.data_folder(), self._settings, run))
         elif self._data:
-            self.push_screen(Workspace(self._data, self.asked, must_open=True))
+            self.push_screen(Workspace(self._data, self._settings, exit_if_unusable=True))
         else:
-            self.push_screen(Home(self.asked))
+            self.push_screen(Home(self._settings))
 
     async def action_quit(self) -> None:
-        workspace = next((screen for screen in self.screen_stack if hasattr(screen, "action_leave")), None)
-        if workspace:
-            workspace.action_leave()
-        else:
-            self.exit()
+        from imgtui.tui.screens.workspace import Workspace
+
+        for screen in self.screen_stack:
+            if isinstance(screen, Workspace):
+                screen.action_leave()  # It asks what to do with live runs.
+                return
+        self.exit()
 
 
-def _leave_with_the_terminal() -> None:
+def _exit_when_the_terminal_dies() -> None:
     """Where SIGHUP is ignored, Textual spins on a dead terminal, and its orderly exit blocks on writing to it."""
-    while os.isatty(0):
-        time.sleep(0.5)
+    while os.isatty(STDIN):
+        time.sleep(SECONDS_BETWEEN_TERMINAL_CHECKS)
     os._exit(128 + signal.SIGHUP)

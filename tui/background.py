@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 Value = TypeVar("Value")
@@ -14,17 +15,21 @@ async def in_thread(work: Callable[[], Value]) -> Value:
     loop = asyncio.get_running_loop()
     future: asyncio.Future[Value] = loop.create_future()
 
-    def settle(result: Value | None, error: Exception | None) -> None:
+    def set_result(result: Value) -> None:
         if not future.cancelled():
-            future.set_exception(error) if error else future.set_result(result)  # type: ignore[arg-type]
+            future.set_result(result)
+
+    def set_error(error: Exception) -> None:
+        if not future.cancelled():
+            future.set_exception(error)
 
     def run() -> None:
         try:
-            outcome: tuple[Value | None, Exception | None] = (work(), None)
+            finish = partial(set_result, work())
         except Exception as error:
-            outcome = (None, error)
+            finish = partial(set_error, error)
         with contextlib.suppress(RuntimeError):  # The app has gone.
-            loop.call_soon_threadsafe(settle, *outcome)
+            loop.call_soon_threadsafe(finish)
 
     threading.Thread(target=run, daemon=True).start()
     return await future

@@ -4,134 +4,188 @@ import signal
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from types import FrameType
 
-from imgtui.engine import api, ranks
-from imgtui.engine.data.dataset import Dataset, open_dataset
-from imgtui.engine.errors import InputError
-from imgtui.engine.runs import control, store
-from imgtui.engine.runs.duty import INTERRUPTED
-from imgtui.engine.runs.settings import Settings
-from imgtui.engine.runs.state import RunState
-from imgtui.engine.runs.store import Run
+from imgtui.engine.api.basics import InputError, Stopped
+from imgtui.engine.api.datasets import Dataset, open_dataset
+from imgtui.engine.api.runs import WORST_SELECTION_SCORE, Epoch, Run, RunState, find_run
+from imgtui.engine.api.runs import report as report_of
+from imgtui.engine.api.settings import Settings
+from imgtui.engine.api.training import control, launched_by_torchrun, start, train_under_torchrun
 from imgtui.tui import phrases
-from imgtui.tui.cli.output import Meter, Printer, err, out, print_json
+from imgtui.tui.cli.output import Printer, err, out, print_json
+from imgtui.tui.cli.progress_bar import ProgressBar
 from imgtui.tui.cli.summaries import print_problems, print_report
 from imgtui.tui.standin import standin_folder
 
 
-def train(data: Path | None, asked: Settings, test: str | None, *, detach: bool, as_json: bool) -> int:
+def train(data: Path | None, settings: Settings, test: str | None, *, detach: bool, as_json: bool) -> int:
+    """Returns the exit status, as `resume` and `watch` do."""
     if data is None:
         err.prose("No DATA was given, so this trains on the stand-in: 1,200 pictures from Fashion-MNIST.")
     folder = data or standin_folder()
-    if ranks.launched_by_torchrun():
-        if detach or (asked.repeats or 1) > 1:
+
+    if launched_by_torchrun():
+        if detach or (settings.repeats or 1) > 1:
             raise InputError("--detach and --repeats do not work under torchrun. Start torchrun once for each seed.")
+        return _train_under_torchrun(settings.device, lambda: _prepare_run(folder, settings, test), as_json=as_json)
 
-        def stage() -> Run:
-            with Meter() as meter:
-                dataset = open_dataset(folder, asked.split_options(), meter)
-            _introduce(dataset)
-            return control.prepare(dataset, asked, test)
-
-        return _be_a_rank(asked.device, stage, as_json=as_json)
-
-    with Meter() as meter:
-        dataset, run = api.start(folder, asked, test, meter)
+    with ProgressBar() as progress:
+        dataset, run = start(folder, settings, test, progress)
     if not detach:
-        return watch(run, owns=True, as_json=as_json, dataset=dataset)
-    _introduce(dataset)
+        return watch(run, stop_on_interrupt=True, as_json=as_json, dataset=dataset)
+
+    _print_dataset(dataset)
     err.line(f"The run goes on by itself. To watch it: imgtui attach {run.id}")
-    print_json(api.report(run).to_json()) if as_json else out.line(run.id)
+    if as_json:
+        print_json(report_of(run).to_json())
+    else:
+        out.line(run.id)
     return 0
 
 
 def resume(name: str, *, as_json: bool) -> int:
-    run = store.find_run(name)
-    if ranks.launched_by_torchrun():
-        return _be_a_rank(run.asked.device, lambda: run, as_json=as_json)
+    run = find_run(name)
+    if launched_by_torchrun():
+        return _train_under_torchrun(run.settings.device, lambda: run, as_json=as_json)
     control.resume(run)
-    return watch(run, owns=True, as_json=as_json)
+    return watch(run, stop_on_interrupt=True, as_json=as_json)
 
 
-def watch(run: Run, *, owns: bool, as_json: bool, dataset: Dataset | None = None) -> int:
-    """Print a run until it ends. An interrupt stops a run that this command `owns`, and only leaves any other."""
-    interrupts: list[int] = []
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda received, _: interrupts.append(received))
+def watch(run: Run, *, stop_on_interrupt: bool, as_json: bool, dataset: Dataset | None = None) -> int:
+    """Print a run until it ends. An interrupt either stops the run, or only ends the watching."""
+    interrupts = _Interrupts()
     if dataset:
-        _introduce(dataset)
-    state, heeded = RunState(run), 0
-    with Meter() as meter:
-        teller = _Teller(err if as_json else out, meter)
-        for state in control.follow_series(run):
-            teller.tell(state)
-            if len(interrupts) > heeded and state.live:
-                meter.clear()
-                if not owns:
-                    err.line(f"The run goes on. To end it: imgtui stop {state.run.id}")
-                    break
-                err.line(
-                    "Ending it now." if heeded else "Stopping with a checkpoint. Interrupt again to end it at once."
-                )
-                (control.kill if heeded else control.ask_to_stop)(state.run)
-                heeded = len(interrupts)
-    report = api.report(run if not state.exit_status else state.run)
+        _print_dataset(dataset)
+    state = _follow(run, interrupts, stop_on_interrupt=stop_on_interrupt, as_json=as_json)
+
+    # Of several seeds, the first is reported, unless a later one stopped or failed.
+    reported_run = state.run if state.exit_status else run
+    report = report_of(reported_run)
     if as_json:
         print_json(report.to_json())
     elif not state.live and report.validation:
         out.line()
         print_report(report)
+
     if state.error:
         err.prose(f"imgtui: {state.error}")
     elif state.exit_status and not report.validation:
         err.line(f"Stopped. To go on: imgtui resume {state.run.id} --headless")
-    return INTERRUPTED if interrupts and (state.live or state.exit_status) else state.exit_status
+
+    finished = not state.live and state.exit_status == 0
+    if interrupts.count and not finished:
+        return Stopped.exit_status
+    return state.exit_status
 
 
-def _introduce(dataset: Dataset) -> None:
-    split = ", ".join(f"{name} {sum(counts.values()):,}" for name, counts in dataset.counts.items())
+class _Interrupts:
+    """Counts Ctrl+C and SIGTERM, which then no longer raise."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        # Only the main thread may set a handler. Under torchrun that thread trains, and has its own.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, self._receive)
+            signal.signal(signal.SIGTERM, self._receive)
+
+    def _receive(self, number: int, frame: FrameType | None) -> None:
+        self.count += 1
+
+
+def _follow(run: Run, interrupts: _Interrupts, *, stop_on_interrupt: bool, as_json: bool) -> RunState:
+    """Print the run and its repeats as they train, and return the last state seen."""
+    state = RunState(run)
+    interrupts_handled = 0
+    epoch_output = err if as_json else out
+    with ProgressBar() as progress:
+        printer = _RunPrinter(run.id, epoch_output, progress)
+        for state in control.follow_series(run):
+            if state.run.id != printer.run_id:
+                printer = _RunPrinter(state.run.id, epoch_output, progress)
+            printer.print_news(state)
+            if interrupts.count == interrupts_handled or not state.live:
+                continue
+
+            progress.clear()
+            if not stop_on_interrupt:
+                err.line(f"The run goes on. To end it: imgtui stop {state.run.id}")
+                break
+            if interrupts_handled == 0:
+                err.line("Stopping with a checkpoint. Interrupt again to end it at once.")
+                control.ask_to_stop(state.run)
+            else:
+                err.line("Ending it now.")
+                control.kill(state.run)
+            interrupts_handled = interrupts.count
+    return state
+
+
+def _print_dataset(dataset: Dataset) -> None:
+    split = ", ".join(f"{name} {size:,}" for name, size in phrases.split_sizes(dataset).items())
     err.line(f"{dataset.root.name}: {phrases.dataset_summary(dataset)} · {split}")
-    print_problems(dataset, err, most_paths=3)
+    print_problems(dataset, err, max_paths=3)
 
 
-def _be_a_rank(device: str | None, obtain: Callable[[], Run], *, as_json: bool) -> int:
-    printers: list[threading.Thread] = []
+def _prepare_run(folder: Path, settings: Settings, test: str | None) -> Run:
+    with ProgressBar() as progress:
+        dataset = open_dataset(folder, settings.split_options(), progress)
+    _print_dataset(dataset)
+    return control.prepare(dataset, settings, test)
 
-    def begun(run: Run) -> None:
-        printers.append(threading.Thread(target=lambda: watch(run, owns=True, as_json=as_json)))
-        printers[0].start()
 
-    status = ranks.train_under_torchrun(device, obtain, begun)
-    for printer in printers:
-        printer.join()
+def _train_under_torchrun(device: str | None, get_run: Callable[[], Run], *, as_json: bool) -> int:
+    """This process trains. On the first rank, a thread prints the run meanwhile."""
+    watcher: threading.Thread | None = None
+
+    def start_watching(run: Run) -> None:
+        nonlocal watcher
+        watcher = threading.Thread(target=lambda: watch(run, stop_on_interrupt=True, as_json=as_json))
+        watcher.start()
+
+    status = train_under_torchrun(device, get_run, start_watching)
+    if watcher is not None:
+        watcher.join()
     return status
 
 
-class _Teller:
-    """Prints what is new in a state."""
+class _RunPrinter:
+    """Prints each part of one run's state once."""
 
-    def __init__(self, table: Printer, meter: Meter) -> None:
-        self._table, self._meter = table, meter
-        self._run, self._planned, self._epochs, self._notes = "", False, 0, 0
-        self._best = (-1.0, 0.0)
+    def __init__(self, run_id: str, epoch_output: Printer, progress: ProgressBar) -> None:
+        self.run_id = run_id
+        self._epoch_output = epoch_output
+        self._progress = progress
+        self._recipe_printed = False
+        self._notes_printed = 0
+        self._epochs_printed = 0
+        self._best_score = WORST_SELECTION_SCORE
 
-    def tell(self, state: RunState) -> None:
-        if state.run.id != self._run:
-            self._run, self._planned, self._epochs, self._notes, self._best = state.run.id, False, 0, 0, (-1.0, 0.0)
-        if (state.plan and not self._planned) or len(state.notes) > self._notes or len(state.epochs) > self._epochs:
-            self._meter.clear()
-        if state.plan and not self._planned:
-            self._planned = True
-            err.prose(f"Run {state.run.id}: {phrases.plan_line(state)}")
-        for note in state.notes[self._notes :]:
+    def print_news(self, state: RunState) -> None:
+        recipe_is_new = state.recipe is not None and not self._recipe_printed
+        new_notes = state.notes[self._notes_printed :]
+        new_epochs = state.epochs[self._epochs_printed :]
+        if recipe_is_new or new_notes or new_epochs:
+            self._progress.clear()
+
+        if recipe_is_new:
+            self._recipe_printed = True
+            err.prose(f"Run {state.run.id}: {phrases.recipe_line(state)}")
+        for note in new_notes:
             err.prose(note, indent="! ")
-        for epoch in state.epochs[self._epochs :]:
-            if epoch.epoch == 1:
-                self._table.line(phrases.epoch_line(phrases.EPOCH_HEADINGS), "dim")
-            better = epoch.val_loss is not None and epoch.merit > self._best
-            self._best = epoch.merit if better else self._best
-            self._table.line(phrases.epoch_line(phrases.epoch_cells(epoch)) + "  ★ best so far" * better)
-        self._notes, self._epochs, pulse = len(state.notes), len(state.epochs), state.pulse
+        for epoch in new_epochs:
+            self._print_epoch(epoch)
+        self._notes_printed = len(state.notes)
+        self._epochs_printed = len(state.epochs)
+
         if state.live:
-            self._meter(pulse.stage, pulse.done, pulse.total)
+            self._progress(state.progress.stage, state.progress.done, state.progress.total)
+
+    def _print_epoch(self, epoch: Epoch) -> None:
+        if epoch.epoch == 1:
+            self._epoch_output.line(phrases.epoch_line(phrases.EPOCH_HEADINGS), "dim")
+        line = phrases.epoch_line(phrases.epoch_cells(epoch))
+        if epoch.val_loss is not None and epoch.selection_score > self._best_score:
+            self._best_score = epoch.selection_score
+            line += "  ★ best so far"
+        self._epoch_output.line(line)

@@ -1,63 +1,91 @@
 """Sentences and table rows that the dashboard, the printed output and the page share."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from imgtui.engine.data.dataset import Dataset
-from imgtui.engine.data.images import TEST, VAL
-from imgtui.engine.runs import words
-from imgtui.engine.runs.events import Epoch
-from imgtui.engine.runs.history import Changes
-from imgtui.engine.runs.pulse import Pulse
-from imgtui.engine.runs.report import Report
-from imgtui.engine.runs.state import STOPPED, RunState
-from imgtui.engine.runs.testing import NO_TEST_SET, Offer
-from imgtui.engine.scoring.intervals import wilson
-from imgtui.engine.scoring.score import Comparison, Score
-from imgtui.engine.text import count
+from imgtui.engine.api.basics import ProgressState, count
+from imgtui.engine.api.datasets import TEST, VAL, Dataset
+from imgtui.engine.api.models import NO_TEST_SET, TestRequest
+from imgtui.engine.api.runs import STOPPED, Changes, Comparison, Epoch, Report, RunState, Score, wilson, words
 
 EPOCH_HEADINGS = ("epoch", "train loss", "train acc", "val loss", "val acc", "gap", "time")
 EPOCH_WIDTHS = (5, 10, 9, 8, 7, 5, 7)
 COMPARISON_HEADINGS = ("class", "images", "A right", "B right", "change")
 CLASS_HEADINGS = ("class", "right", "of", "recall (95 %)", "precision", "")
+# Settings whose value may be a path. Tables show only its last part.
+PATH_SETTINGS = ("model", "test_dir")
+# Stands in for the validation accuracy until there is one.
+ASSUMED_ACCURACY = 0.9
 
 
 def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds:.2f} s"
     if seconds < 60:
-        return f"{seconds:.{1 + (seconds < 1)}f} s"
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes}:{rest:02}" if minutes < 60 else f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+        return f"{seconds:.1f} s"
+    minutes, seconds = divmod(round(seconds), 60)
+    if minutes < 60:
+        return f"{minutes}:{seconds:02}"
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{seconds:02}"
 
 
-def pace(pulse: Pulse) -> str:
-    if (left := pulse.seconds_left) is None:
+def pace(progress: ProgressState) -> str:
+    """`0:42 left · 1,200 img/s`, or nothing while the speed is unknown."""
+    seconds_left = progress.seconds_left
+    if seconds_left is None:
         return ""
-    rate = "" if pulse.stage.startswith(("downloading", "trying")) else f" · {pulse.per_second:,.0f} img/s"
-    return f"{duration(left) if left >= 60 else f'0:{left:02.0f}'} left{rate}"
+    time_left = duration(seconds_left) if seconds_left >= 60 else f"0:{seconds_left:02.0f}"
+    if not progress.stage.counts_images:
+        return f"{time_left} left"
+    return f"{time_left} left · {progress.per_second:,.0f} img/s"
+
+
+def setting_label(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def setting_value(value: object) -> str:
+    if value is None:
+        return "–"
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, float):
+        return f"{value:g}"
+    return str(value)
+
+
+def split_sizes(dataset: Dataset) -> dict[str, int]:
+    return {split: sum(per_class.values()) for split, per_class in dataset.counts.items()}
 
 
 def dataset_summary(dataset: Dataset) -> str:
-    return (
-        f"{count(len(dataset.images), 'image')} · {count(len(dataset.classes), 'class')} · {dataset.statistics.shape}"
-    )
+    images = count(len(dataset.manifest), "image")
+    classes = count(len(dataset.classes), "class")
+    return f"{images} · {classes} · {dataset.statistics.shape}"
 
 
 def dataset_statistics(dataset: Dataset) -> str:
-    mean, std = dataset.statistics.mean, dataset.statistics.std
-    mean_text, std_text = (
-        " ".join(f"{value:.{4 if len(mean) == 1 else 3}f}" for value in each) for each in (mean, std)
-    )
-    return f"mean {mean_text}  std {std_text}  (training images only)"
+    statistics = dataset.statistics
+    is_grey = len(statistics.mean) == 1
+    decimals = 4 if is_grey else 3
+    mean = " ".join(f"{value:.{decimals}f}" for value in statistics.mean)
+    std = " ".join(f"{value:.{decimals}f}" for value in statistics.std)
+    return f"mean {mean}  std {std}  (training images only)"
 
 
 def dataset_notes(dataset: Dataset, changes: Changes | None) -> list[str]:
-    notes = [f"One validation image is {words.points(1 / dataset.images.counts(VAL).sum())}."]
-    if not dataset.images.counts(TEST).any():
+    notes = [f"One validation image is {words.points(1 / dataset.manifest.counts(VAL).sum())}."]
+    if not dataset.manifest.counts(TEST).any():
         notes.append("There is no test set, so there will be no figure to quote.")
-    if changes and any(vars(changes).values()):
+    if changes and (changes.new or changes.relabelled or changes.gone):
         notes.append(
             f"Since the last run: {changes.new:,} new, {changes.relabelled:,} relabelled, {changes.gone:,} gone."
         )
-    return notes + ([] if dataset.problems else ["No problems found."])
+    if not dataset.problems:
+        notes.append("No problems found.")
+    return notes
 
 
 def epoch_line(cells: tuple[str, ...]) -> str:
@@ -65,38 +93,53 @@ def epoch_line(cells: tuple[str, ...]) -> str:
 
 
 def epoch_cells(epoch: Epoch) -> tuple[str, ...]:
-    train_loss, val_loss = (
-        "NaN" if loss is None else f"{loss:.3f}" if loss < 1000 else f"{loss:.1e}"
-        for loss in (epoch.train_loss, epoch.val_loss)
+    """In the order of `EPOCH_HEADINGS`."""
+    gap = 100 * (epoch.train_accuracy - epoch.val_accuracy)
+    return (
+        str(epoch.epoch),
+        _loss(epoch.train_loss),
+        words.percent(epoch.train_accuracy),
+        _loss(epoch.val_loss),
+        words.percent(epoch.val_accuracy),
+        _with_real_minus(f"{gap:+.1f}"),
+        duration(epoch.seconds),
     )
-    gap = f"{100 * (epoch.train_accuracy - epoch.val_accuracy):+.1f}".replace("-", "−")
-    train, val = words.percent(epoch.train_accuracy), words.percent(epoch.val_accuracy)
-    return str(epoch.epoch), train_loss, train, val_loss, val, gap, duration(epoch.seconds)
 
 
-def class_rows(score: Score, order: list[int]) -> list[tuple[str, ...]]:
-    return [
-        (
-            each.name,
-            f"{each.right:,}",
-            f"{each.n:,}",
-            words.recall(each),
-            words.precision(each),
-            "too few to judge" * each.too_few,
-        )
-        for each in (score.per_class[label] for label in order)
-    ]
+def _loss(loss: float | None) -> str:
+    if loss is None:
+        return "NaN"
+    return f"{loss:.3f}" if loss < 1000 else f"{loss:.1e}"
+
+
+def _with_real_minus(number: str) -> str:
+    return number.replace("-", "−")
+
+
+def class_rows(score: Score, labels: Sequence[int]) -> list[tuple[str, ...]]:
+    """A row under `CLASS_HEADINGS` for each of these classes."""
+    rows: list[tuple[str, ...]] = []
+    for label in labels:
+        figures = score.per_class[label]
+        remark = "too few to judge" if figures.too_few else ""
+        right, total = f"{figures.right:,}", f"{figures.n:,}"
+        rows.append((figures.name, right, total, words.recall(figures), words.precision(figures), remark))
+    return rows
 
 
 def model_line(state: RunState) -> str:
-    if not (plan := state.plan):
+    if not state.recipe:
         return "preparing"
-    device = f" · {state.placed.device}" if state.placed else ""
-    return f"{plan.parameters:,} parameters{device}"
+    line = f"{state.recipe.parameters:,} parameters"
+    if state.hardware:
+        line += f" · {state.hardware.device}"
+    return line
 
 
-def plan_line(state: RunState) -> str:
-    return f"{state.plan.summary()}. {model_line(state)} · {state.plan.normalisation}." if state.plan else ""
+def recipe_line(state: RunState) -> str:
+    if not state.recipe:
+        return ""
+    return f"{state.recipe.summary()}. {model_line(state)} · {state.recipe.normalisation}."
 
 
 def kept_epoch(state: RunState) -> str:
@@ -105,7 +148,7 @@ def kept_epoch(state: RunState) -> str:
     last = state.epochs[-1]
     if last.epoch == state.best_epoch:
         return f"Epoch {last.epoch} is kept: the best, and the last."
-    kept = f"Epoch {state.best_epoch} is kept, as the best" if state.best_epoch else "The fitted head is kept"
+    kept = "The fitted head is kept" if state.best_epoch == 0 else f"Epoch {state.best_epoch} is kept, as the best"
     return f"{kept}; the last, {last.epoch}, scored {words.percent(last.val_accuracy)}."
 
 
@@ -114,68 +157,89 @@ def how_it_ended(state: RunState) -> str:
         return f"{state.status.capitalize()}: {state.error}"
     if state.status == STOPPED:
         return f"Stopped after {count(len(state.epochs), 'epoch')}, with a checkpoint."
-    return "Running." if state.live else f"Finished in {duration(state.seconds)}."
+    if state.live:
+        return "Running."
+    return f"Finished in {duration(state.seconds)}."
 
 
 def left_out_of_run(report: Report) -> list[str]:
     return [problem["message"] for problem in report.run.record.left_out]
 
 
-def locked(report: Report, today: Dataset | None = None) -> str:
-    images = int(today.images.counts(TEST).sum()) if today else report.run.record.counts["test"]
-    if not images:
+def count_test_images(report: Report, dataset: Dataset | None = None) -> int:
+    """In the dataset as it is now, or else when the run began."""
+    if dataset:
+        return int(dataset.manifest.counts(TEST).sum())
+    return report.run.record.counts["test"]
+
+
+def locked(report: Report, dataset: Dataset | None = None) -> str:
+    images = count_test_images(report, dataset)
+    if images == 0:
         return NO_TEST_SET
-    low, high = wilson(report.state.validation.accuracy if report.state.validation else 0.9, images)
-    precision = f"about ± {50 * (high - low):.1f} points if all are new"
-    size = count(images, "image") + ("" if today else " when the run began")
-    return f"The test set is locked: {size}, enough for {precision}."
+    validation = report.state.validation
+    low, high = wilson(validation.accuracy if validation else ASSUMED_ACCURACY, images)
+    margin = 50 * (high - low)  # Half the interval, in points.
+    size = count(images, "image")
+    if not dataset:
+        size += " when the run began"
+    return f"The test set is locked: {size}, enough for about ± {margin:.1f} points if all are new."
 
 
-def offer_terms(offer: Offer, *, reuse: bool) -> list[str]:
+def terms_of_test(request: TestRequest, *, reuse: bool) -> list[str]:
     """What the user is asked to confirm."""
-    images = len(offer.images) if reuse else offer.new
+    images = request.total if reuse else request.new
     terms = [
-        f"Run {offer.run.label} will be scored on {count(images, 'test image')}: "
-        f"expect about ± {100 * offer.precision(images):.1f} points."
+        f"Run {request.run.label} will be scored on {count(images, 'test image')}: "
+        f"expect about ± {100 * request.expected_margin(images):.1f} points."
     ]
-    if offer.used:
-        terms.append(f"{offer.new:,} new; {offer.used:,} used before, {'scored again' if reuse else 'left out'}.")
-    terms += [f"Left out: {number:,} {why}." for why, number in offer.left_out.items()]
-    if reuse and offer.used:
-        return [
-            *terms,
-            f"The result may flatter, and will always say “look {offer.looks.max() + 1} at this test set”.",
-        ]
-    return [
-        *terms,
-        "This spends them: no later run gets a first look at them, and this run cannot train further.",
-    ]
+    if request.used:
+        fate = "scored again" if reuse else "left out"
+        terms.append(f"{request.new:,} new; {request.used:,} used before, {fate}.")
+    for reason, number in request.left_out.items():
+        terms.append(f"Left out: {number:,} {reason}.")
+    if reuse and request.used:
+        terms.append(f"The result may flatter, and will always say “look {request.looks.max() + 1} at this test set”.")
+    else:
+        terms.append("Later results on these images will be marked as reused. This run cannot train further.")
+    return terms
 
 
-def exported(folder: Path, checked: int) -> list[str]:
+def exported(folder: Path, images_checked: int) -> list[str]:
     return [
-        f"Exported to {folder}. It gives the run's answers on all {count(checked, 'validation image')}.",
+        f"Exported to {folder}. It gives the run's answers on all {count(images_checked, 'validation image')}.",
         "Its README.md says how to use it.",
     ]
 
 
-def comparison_rows(result: Comparison) -> list[tuple[str, ...]]:
+def comparison_rows(comparison: Comparison) -> list[tuple[str, ...]]:
     """The classes in which something changed, largest change first."""
-    changed = sorted(
-        ((name, *row) for name, row in result.per_class.items() if row[1] != row[2]),
-        key=lambda row: -abs(row[3] - row[2]),
-    )
-    return [
-        (name, f"{n:,}", f"{one:,}", f"{other:,}", f"{other - one:+,}".replace("-", "−"))
-        for name, n, one, other in changed
-    ]
+    changes = {name: second - first for name, (_, first, second) in comparison.per_class.items() if first != second}
+    rows: list[tuple[str, ...]] = []
+    for name in sorted(changes, key=lambda name: -abs(changes[name])):
+        images, first_right, second_right = comparison.per_class[name]
+        change = _with_real_minus(f"{changes[name]:+,}")
+        rows.append((name, f"{images:,}", f"{first_right:,}", f"{second_right:,}", change))
+    return rows
 
 
-def run_cells(state: RunState) -> tuple[str, str, str, str, str]:
-    """Name, state, validation accuracy with its count, balanced accuracy and time."""
+@dataclass(frozen=True)
+class RunCells:
+    """A run in a list of runs."""
+
+    name: str
+    status: str
+    validation: str
+    balanced: str
+    time: str
+
+
+def run_cells(state: RunState) -> RunCells:
     score = state.validation
-    status = "tested" if state.run.look_files() else state.status
-    figures = (
-        (f"{words.accuracy(score)} ({score.n:,})", words.percent(score.balanced_accuracy)) if score else ("–", "–")
+    return RunCells(
+        name=state.run.label,
+        status="tested" if state.run.look_files() else state.status,
+        validation=f"{words.accuracy(score)} ({score.n:,})" if score else "–",
+        balanced=words.percent(score.balanced_accuracy) if score else "–",
+        time=duration(state.seconds),
     )
-    return state.run.label, status, *figures, duration(state.seconds)

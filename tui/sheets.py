@@ -1,25 +1,35 @@
 """Mistakes, suspects and predictions as CSV, for the command line and the dashboard."""
 
 import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from imgtui.engine.runs.report import Report
-from imgtui.engine.scoring.answers import Prediction, Suspect
-from imgtui.engine.text import printable
+from imgtui.engine.api.basics import printable
+from imgtui.engine.api.models import Prediction, Suspect
+from imgtui.engine.api.runs import Answer, Report
+
+Row = Sequence[object]
+
+MISTAKE_HEADINGS = ("path", "truth", "prediction", "confidence", "split", "look")
+SUSPECT_HEADINGS = ("path", "split", "label", "likelier", "confidence", "confidence_in_label")
+RUNNER_UP_HEADINGS = ("second", "second_confidence", "third", "third_confidence")
+PREDICTION_HEADINGS = ("path", "label", "confidence", "unsure", "note", *RUNNER_UP_HEADINGS)
+FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 @dataclass(frozen=True)
 class Sheet:
     headings: Sequence[str]
-    rows: Iterable[Sequence[object]]
+    # They may be made as they are written, so a sheet can be written only once.
+    rows: Iterable[Row]
 
     def write(self, stream: TextIO) -> None:
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(self.headings)
-        writer.writerows([_inert(cell) for cell in row] for row in self.rows)
+        for row in self.rows:
+            writer.writerow([_safe_cell(cell) for cell in row])
 
     def save(self, path: Path) -> None:
         with path.open("x", encoding="utf-8", newline="") as file:
@@ -27,33 +37,60 @@ class Sheet:
 
 
 def mistakes(report: Report) -> Sheet:
-    sets = [("val", report.validation, None), *(("test", look.result, look.number) for look in report.looks)]
-    rows = (
-        (*each.to_json().values(), split, look) for split, scored, look in sets if scored for each in scored.mistakes()
-    )
-    return Sheet(("path", "truth", "prediction", "confidence", "split", "look"), rows)
+    # Read now, so that a damaged file is reported before anything is written.
+    validation = report.validation
+    looks = report.looks
+
+    def rows() -> Iterator[Row]:
+        if validation:
+            for mistake in validation.mistakes():
+                yield _mistake_row(mistake, "val", None)
+        for look in looks:
+            for mistake in look.result.mistakes():
+                yield _mistake_row(mistake, "test", look.number)
+
+    return Sheet(MISTAKE_HEADINGS, rows())
 
 
 def suspects(found: Iterable[Suspect]) -> Sheet:
-    rows = (
-        (each.path, each.split, each.truth, each.prediction, each.confidence, each.confidence_in_label)
-        for each in found
-    )
-    return Sheet(("path", "split", "label", "likelier", "confidence", "confidence_in_label"), rows)
+    return Sheet(SUSPECT_HEADINGS, map(_suspect_row, found))
 
 
 def predictions(found: Iterable[Prediction]) -> Sheet:
-    def row(each: Prediction) -> list[object]:
-        second, third = [*each.runners_up, (None, None), (None, None)][:2]
-        return [each.path, each.label, each.confidence, each.unsure, each.note, *second, *third]
-
-    runners_up = ("second", "second_confidence", "third", "third_confidence")
-    return Sheet(("path", "label", "confidence", "unsure", "note", *runners_up), map(row, found))
+    return Sheet(PREDICTION_HEADINGS, map(_prediction_row, found))
 
 
-def _inert(cell: object) -> object:
+def _mistake_row(mistake: Answer, split: str, look_number: int | None) -> Row:
+    return mistake.path, mistake.truth, mistake.prediction, mistake.confidence, split, look_number
+
+
+def _suspect_row(suspect: Suspect) -> Row:
+    return (
+        suspect.path,
+        suspect.split,
+        suspect.truth,
+        suspect.prediction,
+        suspect.confidence,
+        suspect.confidence_in_label,
+    )
+
+
+def _prediction_row(prediction: Prediction) -> Row:
+    row: list[object] = [prediction.path, prediction.label, prediction.confidence, prediction.unsure, prediction.note]
+    for label, confidence in prediction.runners_up[:2]:
+        row += [label, confidence]
+    while len(row) < len(PREDICTION_HEADINGS):
+        row.append(None)
+    return row
+
+
+def _safe_cell(cell: object) -> object:
     """A spreadsheet runs a cell that starts like a formula, unless a quote comes first."""
+    if isinstance(cell, bool):
+        return "true" if cell else "false"
     if not isinstance(cell, str):
-        return str(cell).lower() if isinstance(cell, bool) else cell
+        return cell
     text = printable(cell)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    if text.lstrip().startswith(FORMULA_STARTS):
+        return f"'{text}"
+    return text

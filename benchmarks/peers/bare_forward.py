@@ -10,21 +10,25 @@ import time
 import timm  # noqa: F401
 import torch
 
-from imgtui.engine.learn.devices import Machine
-from imgtui.engine.learn.feed import measuring_batch
-from imgtui.engine.learn.models import build, stored_plan
+from imgtui.engine.jobs.stored_model import stored_recipe
+from imgtui.engine.learn.devices import Device
+from imgtui.engine.learn.inference import inference_batch_size
+from imgtui.engine.learn.models import build_model
 from imgtui.engine.runs.store import find_run
 
-run, images, machine = find_run(sys.argv[1]), int(sys.argv[2]), Machine.on("cpu")
-plan = stored_plan(run)
-model, batch = build(plan, len(run.record.classes), machine, run.backbone_file), measuring_batch(plan.shape, machine)
-noise = torch.rand(batch, plan.shape.height, plan.shape.width, plan.shape.channels).permute(0, 3, 1, 2)
+run, images, device = find_run(sys.argv[1]), int(sys.argv[2]), Device.named("cpu")
+recipe = stored_recipe(run)
+model, batch = (
+    build_model(recipe, len(run.record.classes), device, run.backbone_file),
+    inference_batch_size(recipe.shape, device),
+)
+noise = torch.rand(batch, recipe.shape.height, recipe.shape.width, recipe.shape.channels).permute(0, 3, 1, 2)
 began = time.perf_counter()
 with torch.inference_mode():
     for start in range(0, images, batch):
         model(noise[: images - start])
     if rough := sum(map(int, sys.argv[3:])):
-        quickly = model.body.in_bfloat16() if machine.quick_dtype == torch.bfloat16 else model
+        quickly = model.body.in_bfloat16() if device.fast_dtype == torch.bfloat16 else model
         for start in range(0, rough, batch):
             quickly(noise[: rough - start])
 print(json.dumps({"seconds": time.perf_counter() - began}))

@@ -8,20 +8,19 @@ import torch
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
-from imgtui.engine.data.decode import Shape
+from imgtui.engine.images.decode import Shape
 from imgtui.engine.learn.networks import Body
 
-READ_BLOCKS = 4
+BLOCKS_READ = 4
 # Unfused attention takes memory by the square of the patches.
-MOST_UNFUSED_PATCHES = 256
+MAX_UNFUSED_PATCHES = 256
 
 
 class Backbone(Body):
     """Any timm network. Its inner order is unknown, so its frozen part runs again for each batch."""
 
     # A pretrained backbone learns this much more slowly than its head.
-    rate = 0.3
-    caches_early = False
+    lr_scale = 0.3
 
     def __init__(self, net: Any) -> None:
         super().__init__()
@@ -32,7 +31,7 @@ class Backbone(Body):
 
     def frozen_in_last(self) -> list[nn.Module]:
         layers = [layer for layer in self.net.modules() if not list(layer.children())]
-        return layers[: _cut(layers)]
+        return layers[: _start_of_last_part(layers)]
 
     def tune(self, depth: str, example: Tensor) -> None:
         self.requires_grad_(depth != "head")
@@ -40,8 +39,8 @@ class Backbone(Body):
             self.requires_grad_(False)
             frozen = {id(parameter) for module in self.frozen_in_last() for parameter in module.parameters()}
             parameters = list(self.parameters())
-            first = next(index for index in range(len(parameters), 0, -1) if id(parameters[index - 1]) in frozen)
-            for parameter in parameters[first:]:
+            last_frozen = max(index for index, parameter in enumerate(parameters) if id(parameter) in frozen)
+            for parameter in parameters[last_frozen + 1 :]:
                 parameter.requires_grad_(True)
         if depth != "head":
             # DistributedDataParallel waits for every gradient, also those that the features do not depend on.
@@ -64,13 +63,13 @@ class Staged(Backbone):
             if name in ("global_pool", "head"):
                 break
             self._stages += list(child.children()) if name in ("stages", "blocks", "layers", "features") else [child]
-        self._cut = _cut(self._stages)
+        self._cut = _start_of_last_part(self._stages)
 
     def early(self, pictures: Tensor) -> Tensor:
-        return _through(self._stages[: self._cut], pictures)
+        return _run_in_order(self._stages[: self._cut], pictures)
 
     def late(self, activations: Tensor) -> Tensor:
-        return self.net.forward_head(_through(self._stages[self._cut :], activations))  # type: ignore[no-any-return]
+        return self.net.forward_head(_run_in_order(self._stages[self._cut :], activations))  # type: ignore[no-any-return]
 
     def frozen_in_last(self) -> list[nn.Module]:
         return self._stages[: self._cut]
@@ -79,37 +78,53 @@ class Staged(Backbone):
 class Transformer(Backbone):
     """The class token and the mean patch of each of the last blocks. Earlier ones keep texture that the last drops."""
 
-    rate = 0.05
+    lr_scale = 0.05
     caches_early = True
 
     def in_bfloat16(self) -> Callable[[Tensor], Tensor]:
         # Autocast would convert the weights again for each batch, and the tokens in each block.
         half = copy.deepcopy(self).bfloat16()
         # A CPU's fused attention gains nothing from bfloat16, and two plain products take half its time.
-        if next(half.parameters()).is_cpu and half.net.patch_embed.num_patches <= MOST_UNFUSED_PATCHES:
+        if next(half.parameters()).is_cpu and half.net.patch_embed.num_patches <= MAX_UNFUSED_PATCHES:
             for layer in half.modules():
                 if hasattr(layer, "fused_attn"):
                     layer.fused_attn = False  # type: ignore[assignment]
         return lambda pictures: half.late(half.early(pictures.bfloat16())).float()
 
     def early(self, pictures: Tensor) -> Tensor:
-        net = self.net
-        return _through([net.norm_pre, *net.blocks[:-READ_BLOCKS]], net._pos_embed(net.patch_embed(pictures)))
+        (outputs,) = self.net.forward_intermediates(
+            pictures,
+            indices=[len(self.net.blocks) - BLOCKS_READ - 1],
+            return_prefix_tokens=self.net.num_prefix_tokens > 0,
+            stop_early=True,
+            output_fmt="NLC",
+            intermediates_only=True,
+        )
+        if not self.net.num_prefix_tokens:
+            return outputs  # type: ignore[no-any-return]
+        patches, prefix_tokens = outputs
+        return torch.cat([prefix_tokens, patches], dim=1)
 
     def late(self, activations: Tensor) -> Tensor:
         read = []
-        for block in self.net.blocks[-READ_BLOCKS:]:
+        for block in self.net.blocks[-BLOCKS_READ:]:
             activations = block(activations)
             tokens = self.net.norm(activations)
             read += [tokens[:, 0], tokens[:, self.net.num_prefix_tokens :].mean(dim=1)]
         return torch.cat(read, dim=1)
 
     def frozen_in_last(self) -> list[nn.Module]:
-        return [self.net.patch_embed, self.net.norm_pre, *self.net.blocks[:-READ_BLOCKS]]
+        return [self.net.patch_embed, self.net.norm_pre, *self.net.blocks[:-BLOCKS_READ]]
 
 
 class _LinearAsConvolution(nn.Linear):
     """torch gives a linear layer to MKL, which is slow on AMD, and a convolution to oneDNN, which is not."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__(linear.in_features, linear.out_features, device="meta")
+        self.weight = linear.weight
+        self.bias = linear.bias
+        self.train(linear.training)
 
     def forward(self, input: Tensor) -> Tensor:
         if input.device.type != "cpu" or input.ndim < 3 or self.weight.requires_grad or torch.compiler.is_exporting():
@@ -122,17 +137,18 @@ class _LinearAsConvolution(nn.Linear):
 def as_body(net: Any, shape: Shape, depth: str) -> Backbone:
     example = torch.rand(2, 3, shape.height, shape.width, generator=torch.Generator().manual_seed(0))
     net.eval()
+    if torch.backends.mkldnn.is_available():
+        for name, layer in list(net.named_modules()):
+            if type(layer) is nn.Linear:
+                net.set_submodule(name, _LinearAsConvolution(layer))
     with torch.no_grad():
-        body: Backbone = Transformer(net) if isinstance(net, VisionTransformer) else _staged_if_it_is(net, example)
-        for layer in net.modules():
-            if type(layer) is nn.Linear and torch.backends.mkldnn.is_available():
-                layer.__class__ = _LinearAsConvolution
+        body = Transformer(net) if isinstance(net, VisionTransformer) else _staged_if_possible(net, example)
         body.features = body.late(body.early(example)).shape[1]
     body.tune(depth, example)
     return body
 
 
-def _staged_if_it_is(net: Any, example: Tensor) -> Backbone:
+def _staged_if_possible(net: Any, example: Tensor) -> Backbone:
     expected = net(example)
     try:
         staged = Staged(net)
@@ -143,13 +159,14 @@ def _staged_if_it_is(net: Any, example: Tensor) -> Backbone:
     return Backbone(net)
 
 
-def _cut(stages: list[nn.Module]) -> int:
-    """Where the last part begins: as few stages as hold a third of the parameters."""
+def _start_of_last_part(stages: list[nn.Module]) -> int:
+    """The last part is as few stages as hold a third of the parameters."""
     sizes = [sum(parameter.numel() for parameter in stage.parameters()) for stage in stages]
-    return max(1, next(cut for cut in range(len(sizes), -1, -1) if 3 * sum(sizes[cut:]) >= sum(sizes)))
+    starts = [start for start in range(1, len(sizes) + 1) if 3 * sum(sizes[start:]) >= sum(sizes)]
+    return max(starts, default=1)
 
 
-def _through(stages: list[nn.Module], activations: Tensor) -> Tensor:
+def _run_in_order(stages: list[nn.Module], activations: Tensor) -> Tensor:
     for stage in stages:
         activations = stage(activations)
     return activations

@@ -1,107 +1,163 @@
 """Confidence that means something, and knowing when to say "unsure". Both are fitted on validation."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from imgtui.engine.data.images import stratified_sample
-from imgtui.engine.learn.feed import Examples, infer
-from imgtui.engine.learn.networks import Classifier
+from imgtui.engine.arrays import Array, stratified_sample
+from imgtui.engine.images.decode import Shape
+from imgtui.engine.learn import tensors
+from imgtui.engine.learn.examples import Examples
+from imgtui.engine.learn.inference import infer
+from imgtui.engine.learn.loader import Loader
+from imgtui.engine.learn.networks import Classifier, InputKind
 from imgtui.engine.learn.tensors import Tensors
+from imgtui.engine.metrics.result import Predictions
+from imgtui.engine.progress import Progress
 
-MOST_REFERENCES, MOST_FOR_FITTING = 1000, 5000
+# Training images whose features are kept, to tell how far a new picture is from them.
+REFERENCES = 1000
 # The reference network on large pictures has features by the hundred thousand.
-MOST_REFERENCE_VALUES = 2**23
+MAX_REFERENCE_VALUES = 2**23
+MAX_IMAGES_FOR_FITTING = 5000
 # The shares of validation images that may be called unsure, for each of the two reasons.
-LEAST_CONFIDENT, FARTHEST = 0.05, 0.04
+LEAST_CONFIDENT_SHARE, FARTHEST_SHARE = 0.05, 0.04
 ALWAYS_CONFIDENT = 0.9
+STAGE = "calibrating"
 
 
-class Judge(nn.Module):
+class Calibrator(nn.Module):
     """From logits and features to probabilities, the cosine distance to the nearest training image, and `unsure`."""
 
     temperature: Tensor
-    least_confidence: Tensor
-    most_distance: Tensor
+    min_confidence: Tensor
+    max_distance: Tensor
     references: Tensor
 
-    def __init__(self, state: Tensors) -> None:
+    def __init__(self, temperature: float, min_confidence: float, max_distance: float, references: Tensor) -> None:
         super().__init__()
-        for name in ("temperature", "least_confidence", "most_distance", "references"):
-            self.register_buffer(name, state[name].float())
-
-    def stored(self) -> Tensors:
-        return self.state_dict() | {"references": self.references.half()}
+        self.register_buffer("temperature", torch.tensor(temperature))
+        self.register_buffer("min_confidence", torch.tensor(min_confidence))
+        self.register_buffer("max_distance", torch.tensor(max_distance))
+        self.register_buffer("references", references.float())
 
     def forward(self, logits: Tensor, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        shares = (logits / self.temperature).softmax(dim=1)
-        distance = 1 - (nn.functional.normalize(features, dim=1) @ self.references.T).amax(dim=1)
-        return shares, distance, (shares.amax(dim=1) < self.least_confidence) | (distance > self.most_distance)
+        probabilities = (logits / self.temperature).softmax(dim=1)
+        distance = _distance_to_nearest(features, self.references)
+        unsure = (probabilities.amax(dim=1) < self.min_confidence) | (distance > self.max_distance)
+        return probabilities, distance, unsure
+
+    def to_tensors(self, references_dtype: torch.dtype) -> Tensors:
+        return {
+            "temperature": self.temperature,
+            "least_confidence": self.min_confidence,
+            "most_distance": self.max_distance,
+            "references": self.references.to(references_dtype),
+        }
+
+    @classmethod
+    def from_tensors(cls, stored: Tensors) -> "Calibrator":
+        return cls(
+            temperature=float(stored["temperature"]),
+            min_confidence=float(stored["least_confidence"]),
+            max_distance=float(stored["most_distance"]),
+            references=stored["references"],
+        )
 
 
-class Judged(nn.Module):
+class CalibratedModel(nn.Module):
     """The whole model, as it is measured, used and exported."""
 
-    def __init__(self, classifier: Classifier, judge: Judge) -> None:
+    def __init__(self, classifier: Classifier, calibrator: Calibrator) -> None:
         super().__init__()
-        self.classifier, self.judge = classifier, judge
+        self.classifier = classifier
+        self.calibrator = calibrator.to(classifier.mean.device)
+        self.eval()
 
-    def forward(self, inputs: Tensor, start: str = "pixels") -> tuple[Tensor, Tensor, Tensor]:
-        features = self.classifier.features(inputs, start)
-        return self.judge(self.classifier.head(features), features)  # type: ignore[no-any-return]
+    def forward(self, inputs: Tensor, kind: InputKind = "pixels") -> tuple[Tensor, Tensor, Tensor]:
+        features = self.classifier.features(inputs, kind)
+        return self.calibrator(self.classifier.head(features), features)  # type: ignore[no-any-return]
 
-    def answers(self, inputs: Tensor, start: str = "pixels") -> list[Tensor]:
-        """Called, confidence and unsure."""
-        shares, _, unsure = self(inputs, start)
-        confidence, called = shares.max(dim=1)
-        return [called.int(), confidence, unsure]
+    def predict(
+        self, loader: Loader, rows: Array, batch_size: int, progress: Progress, stage: str, kind: InputKind = "pixels"
+    ) -> Predictions:
+        def predict_batch(inputs: Tensor) -> list[Tensor]:
+            probabilities, _, unsure = self(inputs, kind)
+            confidence, predicted = probabilities.max(dim=1)
+            return [predicted.int(), confidence, unsure]
+
+        predicted, confidence, unsure = infer(predict_batch, loader, rows, batch_size, progress, stage)
+        return Predictions(predicted.numpy(), confidence.numpy(), unsure.numpy())
+
+    def to_tensors(self) -> Tensors:
+        """All the weights, a backbone's too."""
+        classifier = tensors.add_prefix("classifier.", self.classifier.state_dict())
+        return classifier | tensors.add_prefix("judge.", self.calibrator.to_tensors(torch.float32))
+
+    @classmethod
+    def from_tensors(cls, classifier: Classifier, stored: Tensors) -> "CalibratedModel":
+        classifier.load_state_dict(tensors.under_prefix("classifier.", stored))
+        return cls(classifier, Calibrator.from_tensors(tensors.under_prefix("judge.", stored)))
 
 
-def fit_judge(model: Classifier, examples: Examples, batch: int, progress: Callable[[int, int], None]) -> Judged:
+def calibrate(
+    model: Classifier, examples: Examples, shape: Shape, progress: Progress
+) -> tuple[CalibratedModel, Predictions]:
+    """The calibrated model, and its predictions on the validation rows."""
     model.eval()
-    labels, feed = examples.labels, examples.feed
-    references = min(
-        max(MOST_REFERENCES, 2 * model.linear.out_features), 1 + MOST_REFERENCE_VALUES // model.body.features
-    )
-    train = examples.train[stratified_sample(labels[examples.train], references)]
-    val = examples.val[stratified_sample(labels[examples.val], MOST_FOR_FITTING)]
-    (known,) = infer(lambda inputs: [model.features(inputs, examples.start)], feed, train, batch, progress)
+    labels, loader, batch_size = examples.labels, examples.loader, examples.inference_batch_size(shape)
+    wanted = min(max(REFERENCES, 2 * model.linear.out_features), 1 + MAX_REFERENCE_VALUES // model.body.features)
+    train = examples.train_rows[stratified_sample(labels[examples.train_rows], wanted)]
+    val = examples.val_rows[stratified_sample(labels[examples.val_rows], MAX_IMAGES_FOR_FITTING)]
+
+    def features_of(inputs: Tensor) -> list[Tensor]:
+        return [model.features(inputs, examples.kind)]
+
+    (train_features,) = infer(features_of, loader, train, batch_size, progress, STAGE)
     # Half precision halves a run on disk. The limits are fitted to the rounded values, so nothing shifts later.
-    state = {"references": nn.functional.normalize(known, dim=1).half()}
-    judge = Judge(state | {name: torch.tensor(1.0) for name in ("temperature", "least_confidence", "most_distance")})
-    judge.to(feed.machine.device)
+    references = nn.functional.normalize(train_features, dim=1).half().float().to(loader.device.torch_device)
 
-    def look(inputs: Tensor) -> list[Tensor]:
-        logits = model.head(features := model.features(inputs, examples.start))
-        return [logits, judge(logits, features)[1]]
+    def logits_and_distances(inputs: Tensor) -> list[Tensor]:
+        features = model.features(inputs, examples.kind)
+        return [model.head(features), _distance_to_nearest(features, references)]
 
-    logits, distances = infer(look, feed, val, batch, progress)
-    temperature = _temperature(logits, torch.from_numpy(labels[val]).long())
+    logits, distances = infer(logits_and_distances, loader, val, batch_size, progress, STAGE)
+    temperature = _fit_temperature(logits, torch.from_numpy(labels[val]).long())
     confidences = (logits / temperature).softmax(dim=1).amax(dim=1)
-    judge.temperature.fill_(temperature)
-    # Each limit lies between two validation images, so that no rounding elsewhere moves one across it.
-    judge.least_confidence.fill_(min(-_limit(-confidences, LEAST_CONFIDENT), ALWAYS_CONFIDENT))
-    judge.most_distance.fill_(_limit(distances, FARTHEST))
-    return Judged(model, judge)
+    min_confidence = min(-_upper_limit(-confidences, LEAST_CONFIDENT_SHARE), ALWAYS_CONFIDENT)
+    calibrator = Calibrator(temperature, min_confidence, _upper_limit(distances, FARTHEST_SHARE), references)
+    calibrated = CalibratedModel(model, calibrator)
+    return calibrated, calibrated.predict(loader, examples.val_rows, batch_size, progress, STAGE, examples.kind)
 
 
-def _limit(values: Tensor, share: float) -> float:
-    """A value that at most this share of them exceed."""
-    ordered, beyond = np.sort(values.numpy()), int(share * len(values))
-    return float(ordered[-beyond - 1 :][:2].mean() if beyond else ordered[-1] + 0.05 * abs(ordered[-1])) + 1e-5
+def _distance_to_nearest(features: Tensor, references: Tensor) -> Tensor:
+    return 1 - (nn.functional.normalize(features, dim=1) @ references.T).amax(dim=1)
 
 
-def _temperature(logits: Tensor, truth: Tensor) -> float:
+def _upper_limit(values: Tensor, share: float) -> float:
+    """A value that at most this share of them exceed. It lies between two, so that no rounding moves one across it."""
+    ordered = np.sort(values.numpy())
+    above = int(share * len(values))
+    if not above:
+        return float(ordered[-1] + 0.05 * abs(ordered[-1])) + 1e-5
+    return float(ordered[[-above - 1, -above]].mean()) + 1e-5
+
+
+def _fit_temperature(logits: Tensor, targets: Tensor) -> float:
     # As Platt does: without one doubtful image in n + 2, a faultless validation set would call for certainty.
-    doubt = 1 / (len(truth) + 2)
+    smoothing = 1 / (len(targets) + 2)
+
+    def loss(log_temperature: float) -> Tensor:
+        return nn.functional.cross_entropy(logits / math.exp(log_temperature), targets, label_smoothing=smoothing)
+
+    # A ternary search, since the loss is convex in the inverse temperature.
     low, high = math.log(1e-3), math.log(1e3)
-    for _ in range(30):  # The loss is convex in the inverse temperature.
-        thirds = [low + (high - low) * third / 3 for third in (1, 2)]
-        first, second = (
-            nn.functional.cross_entropy(logits / math.exp(at), truth, label_smoothing=doubt) for at in thirds
-        )
-        low, high = (low, thirds[1]) if first < second else (thirds[0], high)
+    for _ in range(30):
+        lower_third, upper_third = low + (high - low) / 3, low + (high - low) * 2 / 3
+        if loss(lower_third) < loss(upper_third):
+            high = upper_third
+        else:
+            low = lower_third
     return math.exp((low + high) / 2)

@@ -8,75 +8,88 @@ from dataclasses import dataclass, field
 import torch
 
 from imgtui.engine.errors import InputError
+from imgtui.engine.gpus import driver_trouble, gpus, gpus_hidden
 from imgtui.engine.helper import keep_large_blocks
-from imgtui.engine.learn.crew import Crew
-from imgtui.engine.runs.gpus import driver_trouble, gpus, gpus_hidden
+from imgtui.engine.learn.process_group import ProcessGroup
 
 
 @dataclass(frozen=True)
-class Machine:
-    device: torch.device
-    crew: Crew = field(default_factory=Crew)
+class Device:
+    """Where this process computes, and the other processes that it trains with."""
+
+    torch_device: torch.device
+    group: ProcessGroup = field(default_factory=ProcessGroup)
 
     @classmethod
-    def on(cls, name: str) -> "Machine":
-        device = torch.device(name)
-        if device.type == "cuda":
-            torch.cuda.set_device(device)
+    def named(cls, name: str) -> "Device":
+        torch_device = torch.device(name)
+        if torch_device.type == "cuda":
+            torch.cuda.set_device(torch_device)
             torch.backends.cudnn.benchmark = True
         keep_large_blocks()
-        return cls(device)
+        return cls(torch_device)
 
     @classmethod
-    def in_a_crew(cls, name: str) -> "Machine":
-        return cls(device := cls.on(name).device, Crew(device))
+    def of_rank(cls, name: str) -> "Device":
+        """For one of the processes that torch's launcher started."""
+        torch_device = cls.named(name).torch_device
+        return cls(torch_device, ProcessGroup(torch_device))
 
     @classmethod
-    def best(cls, asked: str | None = None) -> "Machine":
-        return cls.on(choose_devices(asked, lambda _: None)[0])
+    def best(cls, wanted: str | None = None) -> "Device":
+        return cls.named(choose_devices(wanted, note=lambda text: None)[0])
 
     @classmethod
-    def as_in(cls, asked: str | None) -> "Machine":
+    def preferring(cls, wanted: str | None) -> "Device":
         """For later work on a run: the first device that it asked for, if this machine still has that."""
         try:
-            return cls.best(asked and asked.partition(",")[0])
+            return cls.best(wanted.partition(",")[0] if wanted else None)
         except InputError:
             return cls.best()
 
     @property
+    def is_cpu(self) -> bool:
+        return self.torch_device.type == "cpu"
+
+    @property
     def is_cuda(self) -> bool:
-        return self.device.type == "cuda"
+        return self.torch_device.type == "cuda"
 
     @property
     def uuid(self) -> str | None:
-        return _uuid(self.device.index) if self.is_cuda else None
+        return _uuid(self.torch_device.index) if self.is_cuda else None
 
     @property
-    def quick_dtype(self) -> torch.dtype:
+    def fast_dtype(self) -> torch.dtype:
         """What to train in: a half precision where the hardware has one, since emulating it is slower than float32."""
         if self.is_cuda:
             return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-        abilities = torch.cpu.get_capabilities() if self.device.type == "cpu" else {}
-        capped = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper() == "AVX2"
-        return torch.bfloat16 if abilities.get("avx512_bf16") and not capped else torch.float32
+        has_bfloat16 = self.is_cpu and torch.cpu.get_capabilities().get("avx512_bf16")
+        is_capped = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper() == "AVX2"
+        return torch.bfloat16 if has_bfloat16 and not is_capped else torch.float32
 
     def room(self) -> int:
         """How many bytes of examples may stay on the device."""
-        return int(0.4 * torch.cuda.mem_get_info(self.device)[0]) if self.is_cuda else 128 * 2**20
+        if not self.is_cuda:
+            return 128 * 2**20
+        free, _ = torch.cuda.mem_get_info(self.torch_device)
+        return int(0.4 * free)
 
     def put(self, tensor: torch.Tensor) -> torch.Tensor:
         """Copy to the device without waiting for it."""
-        return tensor.pin_memory().to(self.device, non_blocking=True) if self.is_cuda else tensor.to(self.device)
+        if self.is_cuda:
+            return tensor.pin_memory().to(self.torch_device, non_blocking=True)
+        return tensor.to(self.torch_device)
 
     def seed(self, seed: int) -> None:
         # torch.manual_seed visits every backend, which costs as much as a small step.
         torch.default_generator.manual_seed(seed)
-        if self.device.type in ("cuda", "mps"):
-            torch.get_device_module(self.device).manual_seed(seed)
+        if self.torch_device.type in ("cuda", "mps"):
+            torch.get_device_module(self.torch_device).manual_seed(seed)
 
 
 @contextmanager
-def exactly() -> Iterator[None]:
+def full_precision() -> Iterator[None]:
     """For measuring: no gradients, and true float32, where cuDNN would round to TF32."""
     before = torch.backends.cudnn.allow_tf32
     torch.backends.cudnn.allow_tf32 = False
@@ -87,39 +100,53 @@ def exactly() -> Iterator[None]:
         torch.backends.cudnn.allow_tf32 = before
 
 
-def choose_devices(asked: str | None, note: Callable[[str], None]) -> list[str]:
-    if asked and asked.startswith("cpu"):
-        return asked.split(",")
-    if asked == "mps":
+def choose_devices(wanted: str | None, note: Callable[[str], None]) -> list[str]:
+    """The names of the devices that the `device` setting stands for on this machine."""
+    if wanted and wanted.startswith("cpu"):
+        return wanted.split(",")
+    if wanted == "mps":
         if not torch.backends.mps.is_available():
             raise InputError("This machine has no MPS device. Use --device cpu, or leave --device out.")
-        return [asked]
-    usable = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if torch.cuda.is_available() else []
-    if not usable:
-        chosen, trouble = [], _why_no_cuda()
-    else:
-        chosen = usable if asked == "all" else asked.split(",") if asked and ":" in asked else [_freest(usable)]
-        if not set(chosen) <= set(usable) or len(set(chosen)) < len(chosen):
-            raise InputError(f"--device {asked} does not fit this machine. Name each once, from {', '.join(usable)}.")
+        return [wanted]
+    if torch.cuda.is_available() and torch.cuda.device_count():
+        chosen = _choose_gpus(wanted)
         trouble = _trouble_with(chosen[0])
-    if chosen and not trouble:
-        return chosen
-    if asked:
-        raise InputError(f"--device {asked} needs a GPU. {trouble or 'None is visible.'} Or use --device cpu.")
+        if not trouble:
+            return chosen
+    else:
+        trouble = _why_no_cuda()
+    if wanted:
+        raise InputError(f"--device {wanted} needs a GPU. {trouble or 'None is visible.'} Or use --device cpu.")
     if trouble:
         note(f"Training on the CPU. {trouble}")
     return ["mps" if torch.backends.mps.is_available() else "cpu"]
 
 
-def device_of_rank(asked: str | None) -> str:
+def device_of_rank(wanted: str | None) -> str:
     """Under the user's own torchrun. A rank never falls back to the CPU alone, since the others would wait for it."""
-    rank = int(os.environ["LOCAL_RANK"])
-    if (asked or "").startswith("cpu") or (not asked and not torch.cuda.is_available() and not _why_no_cuda()):
+    if wanted and wanted.startswith("cpu"):
         return "cpu"
-    named = asked.split(",") if asked and ":" in asked else [f"cuda:{index}" for index in range(rank + 1)]
+    if not wanted and not torch.cuda.is_available() and not _why_no_cuda():
+        return "cpu"
+    rank = int(os.environ["LOCAL_RANK"])
+    if not wanted or ":" not in wanted:
+        return choose_devices(f"cuda:{rank}", print)[0]
+    named = wanted.split(",")
     if rank >= len(named):
-        raise InputError(f"--device {asked} names fewer GPUs than torchrun starts processes here. Name one for each.")
+        raise InputError(f"--device {wanted} names fewer GPUs than torchrun starts processes here. Name one for each.")
     return choose_devices(named[rank], print)[0]
+
+
+def _choose_gpus(wanted: str | None) -> list[str]:
+    visible = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if wanted == "all":
+        return visible
+    if not wanted or ":" not in wanted:
+        return [_freest(visible)]
+    named = wanted.split(",")
+    if not set(named) <= set(visible) or len(set(named)) < len(named):
+        raise InputError(f"--device {wanted} does not fit this machine. Name each once, from {', '.join(visible)}.")
+    return named
 
 
 def _uuid(index: int) -> str:
@@ -134,7 +161,8 @@ def _freest(usable: list[str]) -> str:
 def _why_no_cuda() -> str | None:
     if gpus_hidden():
         return None
-    if not (present := gpus()):
+    present = gpus()
+    if not present:
         return driver_trouble()
     build = f"was built for CUDA {torch.version.cuda}" if torch.version.cuda else "was built without CUDA"
     return (

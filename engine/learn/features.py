@@ -3,117 +3,125 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from imgtui.engine import storage
-from imgtui.engine.data.images import Array
-from imgtui.engine.data.rows import LazyRows, RowCache, Rows
+from imgtui.engine.arrays import Array, in_batches
+from imgtui.engine.images.row_cache import RowCache, Rows, concatenate_rows
 from imgtui.engine.learn.augment import DRAWS, augment
-from imgtui.engine.learn.devices import Machine
-from imgtui.engine.learn.feed import Feed, apply, measuring_batch, pieces
+from imgtui.engine.learn.data import TrainData
+from imgtui.engine.learn.devices import Device
+from imgtui.engine.learn.inference import infer_batch, inference_batch_size
+from imgtui.engine.learn.loader import Loader
 from imgtui.engine.learn.networks import Classifier
 from imgtui.engine.progress import Progress
-from imgtui.engine.runs.plan import Augmentation, Plan
+from imgtui.engine.recipes.recipe import Augmentation, Recipe
+
+
+class View(NamedTuple):
+    """One augmented version of each image. Its draw follows from the image, so that other runs can use it too."""
+
+    augmentation: Augmentation
+    number: int
 
 
 @dataclass(frozen=True)
 class Embedder:
-    """`model` must not have been trained beyond its head, and `pixels` is called only if something is missing."""
+    """`model` must not have been trained beyond its head. Pixels are decoded only if something is missing."""
 
     model: Classifier
-    plan: Plan
-    machine: Machine
-    keys: Array
-    pixels: Callable[[], Rows]
+    recipe: Recipe
+    data: TrainData
+    device: Device
     progress: Progress
 
-    def early(self) -> Rows:
-        example = torch.zeros(1, self.plan.shape.height, self.plan.shape.width, self.plan.shape.channels)
-        shape = apply(lambda pictures: [self.model.early(pictures)], self.machine.put(example.byte()))[0].shape[1:]
-        return self._cached("early", "embedding", np.arange(len(self.keys)), self.model.early, shape=tuple(shape))
+    @property
+    def caches_early(self) -> bool:
+        """Whether training can start from the cached outputs of the backbone's frozen part."""
+        return self.recipe.tune == "last" and not self.recipe.augmentation and self.model.body.caches_early
 
-    def features_from(self, early: Rows) -> Rows:
-        everything = np.arange(len(self.keys))
-        return self._cached("features", "embedding", everything, self.model.body.late, source=early)
+    def early_outputs(self) -> Rows:
+        shape = self.recipe.shape
+        example = self.device.put(torch.zeros(1, shape.height, shape.width, shape.channels, dtype=torch.uint8))
+        (output,) = infer_batch(lambda pictures: [self.model.early(pictures)], example)
+        return self._cached("early", "embedding", self._all_rows, self.model.early, row_shape=tuple(output.shape[1:]))
 
-    def features(self, measured: Array) -> Rows:
-        """In float32 for the images that figures are `measured` on. The others are only learned from."""
-        everything = np.arange(len(self.keys))
-        if not self._halves:
-            return self._cached("features", "embedding", everything, self.model.features)
-        others = np.setdiff1d(everything, measured)
+    def features(self) -> Rows:
+        """For every image. They are in float32 for those that figures are measured on."""
+        if self.caches_early:
+            early = self.early_outputs()
+            return self._cached("features", "embedding", self._all_rows, self.model.body.late, source=early)
+        if not self._has_bfloat16:
+            return self._cached("features", "embedding", self._all_rows, self.model.features)
+        measured = np.union1d(self.data.measured_train_rows(pretrained=True), self.data.val_rows)
+        others = np.setdiff1d(self._all_rows, measured)
         parts = [
-            self.rough(others, "embedding, part 1 of 2"),
+            self.rough_features(others, "embedding, part 1 of 2"),
             self._cached("features", "embedding, part 2 of 2", measured, self.model.features),
         ]
-        return joined(parts, np.argsort(np.concatenate([others, measured])))
+        return concatenate_rows(parts, np.float32, order=np.argsort(np.concatenate([others, measured])))
 
-    def view(self, positions: Array, how: Augmentation, number: int) -> Rows:
-        """Features of one augmented view. The draw follows from the image, so that other runs can use it too."""
-        return self.rough(positions, "embedding augmented views", (how, number))
+    def view_features(self, positions: Array, view: View) -> Rows:
+        return self.rough_features(positions, "embedding augmented views", view)
 
-    def rough(self, positions: Array, stage: str = "embedding", view: tuple[Augmentation, int] | None = None) -> Rows:
-        """Features in bfloat16 where that is quicker. No figure may be measured on them."""
-        part, function = ("halved", self._quickly) if self._halves else ("features", self.model.features)
-        return self._cached(part, stage, positions, function, view=view)
+    def rough_features(self, positions: Array, stage: str = "embedding", view: View | None = None) -> Rows:
+        """In bfloat16 where that is quicker. No figure may be measured on them."""
+        if self._has_bfloat16:
+            return self._cached("halved", stage, positions, self._features_in_bfloat16, view=view)
+        return self._cached("features", stage, positions, self.model.features, view=view)
 
     @property
-    def _halves(self) -> bool:
-        return self.machine.quick_dtype == torch.bfloat16
+    def _all_rows(self) -> Array:
+        return np.arange(len(self.data.manifest))
+
+    @property
+    def _has_bfloat16(self) -> bool:
+        return self.device.fast_dtype == torch.bfloat16
 
     @cached_property
-    def _halved(self) -> Callable[[Tensor], Tensor]:
+    def _body_in_bfloat16(self) -> Callable[[Tensor], Tensor]:
         return self.model.body.in_bfloat16()
 
-    def _quickly(self, pictures: Tensor) -> Tensor:
-        return self._halved(self.model.normalised(pictures))
+    def _features_in_bfloat16(self, pictures: Tensor) -> Tensor:
+        return self._body_in_bfloat16(self.model.normalised(pictures))
 
     def _cached(
         self,
-        part: str,
+        kind: str,
         stage: str,
         positions: Array,
         function: Callable[[Tensor], Tensor],
         *,
-        shape: tuple[int, ...] | None = None,
+        row_shape: tuple[int, ...] | None = None,
         source: Rows | None = None,
-        view: tuple[Augmentation, int] | None = None,
+        view: View | None = None,
     ) -> Rows:
-        plan, machine = self.plan, self.machine
-        batch = measuring_batch(plan.shape, machine)
+        """What `function` gives for the images at `positions`, from their pixels or from another `source`."""
+        recipe, device, file_hashes = self.recipe, self.device, self.data.manifest.file_hashes
+        batch_size = inference_batch_size(recipe.shape, device)
 
-        def make(missing: Array) -> Iterator[Array]:
+        def compute(missing: Array) -> Iterator[Array]:
+            inputs = self.data.pixels(recipe.shape, self.progress) if source is None else source
+            batches = in_batches(positions[missing], batch_size)
             # Kernels round differently for other batch sizes, and a row must not depend on when it was made.
-            blocks = pieces(positions[missing], batch)
-            feed = Feed(self.pixels() if source is None else source, machine, reused=False)
-            for block, rows in zip(blocks, feed.stream([np.resize(block, batch) for block in blocks]), strict=True):
+            padded = [np.resize(batch, batch_size) for batch in batches]
+            stream = Loader(inputs, device, reused=False).stream(padded)
+            for batch, padded_batch, rows in zip(batches, padded, stream, strict=True):
                 if view:
-                    rows = augment(rows, machine.put(_draws(np.resize(self.keys[block], batch), view[1])), view[0])
-                yield apply(lambda inputs: [function(inputs)], rows)[0][: len(block)].cpu().numpy()
+                    rows = augment(rows, device.put(_draws(file_hashes[padded_batch], view.number)), view.augmentation)
+                (output,) = infer_batch(lambda pictures: [function(pictures)], rows)
+                yield output[: len(batch)].cpu().numpy()
 
-        name = storage.name_for(plan.backbone, plan.shape, plan.mean, plan.std, machine.device.type, view)
-        cache = RowCache(f"{part}-{name}", shape or (self.model.body.features,), np.float32)
-        return cache.rows(self.keys[positions], make, stage, self.progress)
+        device_type = device.torch_device.type
+        name = storage.name_for(recipe.backbone_id, recipe.shape, recipe.mean, recipe.std, device_type, view)
+        cache = RowCache(f"{kind}-{name}", row_shape or (self.model.body.features,), np.float32)
+        return cache.rows(file_hashes[positions], compute, stage, self.progress)
 
 
-def _draws(keys: Array, view: int) -> Tensor:
-    draws = [np.random.default_rng([key, view]).uniform(-1, 1, DRAWS) for key in keys.tolist()]
+def _draws(file_hashes: Array, view_number: int) -> Tensor:
+    draws = [np.random.default_rng([key, view_number]).uniform(-1, 1, DRAWS) for key in file_hashes.tolist()]
     return torch.from_numpy(np.array(draws, np.float32))
-
-
-def joined(parts: list[Rows], order: Array | None = None) -> Rows:
-    """One part's rows after another's, or those rows in this `order`."""
-    starts = np.cumsum([0, *(part.shape[0] for part in parts)])
-
-    def fetch(positions: Array) -> Array:
-        positions = positions if order is None else order[positions]
-        rows = np.empty((len(positions), *parts[0].shape[1:]), np.float32)
-        owners = np.searchsorted(starts, positions, "right") - 1
-        for owner in np.unique(owners):
-            rows[owners == owner] = parts[owner][positions[owners == owner] - starts[owner]]
-        return rows
-
-    return parts[0] if len(parts) == 1 else LazyRows((int(starts[-1]), *parts[0].shape[1:]), np.float32, fetch)

@@ -18,7 +18,7 @@ from tqdm import tqdm
 
 from imgtui.engine import storage
 from imgtui.engine.errors import InputError
-from imgtui.engine.progress import Progress
+from imgtui.engine.progress import Progress, Stage
 from imgtui.engine.text import size_in_words
 
 Value = TypeVar("Value")
@@ -39,8 +39,8 @@ def download(architecture: str, config: Any, progress: Progress) -> tuple[Path, 
     """The file that timm's `config` stands for, and its SHA-256. An intact one in the cache needs no network."""
     if not config.hf_hub_id:
         if config.url:
-            by_hand = _by_hand(architecture, config.url)
-            raise InputError(f"{architecture} is not on the model hub. Choose another model. {by_hand}")
+            manual_steps = _manual_steps(architecture, config.url)
+            raise InputError(f"{architecture} is not on the model hub. Choose another model. {manual_steps}")
         raise InputError(f"timm has no weights for {architecture}. Give a weights file, or use --model scratch.")
     repo, _, revision = config.hf_hub_id.partition("@")
     pickled = config.hf_hub_filename or "pytorch_model.bin"
@@ -48,7 +48,8 @@ def download(architecture: str, config: Any, progress: Progress) -> tuple[Path, 
     damaged = False
     try:
         for name in names:
-            if isinstance(cached := huggingface_hub.try_to_load_from_cache(repo, name, None, revision or None), str):
+            cached = huggingface_hub.try_to_load_from_cache(repo, name, None, revision or None)
+            if isinstance(cached, str):
                 if digest := _hash_if_intact(Path(cached)):
                     return Path(cached), digest
                 damaged, names = True, [name]
@@ -64,7 +65,7 @@ def download(architecture: str, config: Any, progress: Progress) -> tuple[Path, 
         url = f"https://huggingface.co/{repo}/resolve/{revision or 'main'}/{names[0]}"
         raise InputError(
             f"The weights of {architecture} are {state} and cannot be downloaded: {_cause_and_remedy(error)} "
-            f"{_by_hand(architecture, url)}"
+            f"{_manual_steps(architecture, url)}"
         ) from error
 
 
@@ -72,11 +73,14 @@ def _fetch(
     repo: str, name: str, revision: str | None, damaged: bool, architecture: str, progress: Progress
 ) -> tuple[Path, str]:
     url = huggingface_hub.hf_hub_url(repo, name, revision=revision)
-    about = _watching(lambda: _ask_about(url), lambda: progress(f"asking the model hub for {architecture}", 0, 0))
-    size, bars = about.size or 0, list[Any]()
-    stage = f"downloading {architecture} ({size_in_words(size)})"
+    metadata = _run_checking(
+        lambda: _file_metadata(url), lambda: progress(f"asking the model hub for {architecture}", 0, 0)
+    )
+    size = metadata.size or 0
+    stage = Stage(f"downloading {architecture} ({size_in_words(size)})", counts_images=False, states_cost=True)
+    bars: list[Any] = []
     # Plain HTTP gives up after six timeouts, and reports only every 10 MB. Xet reports often, and waits far longer.
-    by_xet = about.xet_file_data and not constants.HF_HUB_DISABLE_XET and find_spec("hf_xet")
+    by_xet = metadata.xet_file_data and not constants.HF_HUB_DISABLE_XET and find_spec("hf_xet")
     seen, moved_at = 0, time.monotonic()
 
     class Counting(tqdm):  # type: ignore[misc]
@@ -86,7 +90,7 @@ def _fetch(
             super().__init__(total=options.get("total"), file=io.StringIO(), disable=False)
             bars.append(self)
 
-    def look() -> None:
+    def check() -> None:
         nonlocal seen, moved_at
         done = max((bar.n for bar in bars), default=0)
         # Without a bar, this may be waiting for another process that downloads the same file.
@@ -99,20 +103,20 @@ def _fetch(
         except BaseException:
             # The client never resumes or removes what a process leaves. A bar shows that the file's lock is ours.
             if bars:
-                for partial in Path(constants.HF_HUB_CACHE).glob(f"*/blobs/{about.etag}.*.incomplete"):
+                for partial in Path(constants.HF_HUB_CACHE).glob(f"*/blobs/{metadata.etag}.*.incomplete"):
                     partial.unlink(missing_ok=True)
             raise
 
     transfer = functools.partial(huggingface_hub.hf_hub_download, repo, name, revision=revision, tqdm_class=Counting)
     for force in (damaged, True):
         bars.clear()
-        path = Path(_watching(functools.partial(transfer, force_download=force), look))
-        if digest := _hash_if_intact(path, about.etag):
+        path = Path(_run_checking(functools.partial(transfer, force_download=force), check))
+        if digest := _hash_if_intact(path, metadata.etag):
             return path, digest
     raise _ChecksumError
 
 
-def _ask_about(url: str) -> huggingface_hub.HfFileMetadata:
+def _file_metadata(url: str) -> huggingface_hub.HfFileMetadata:
     for pause in PAUSES:
         try:
             return huggingface_hub.get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
@@ -123,8 +127,8 @@ def _ask_about(url: str) -> huggingface_hub.HfFileMetadata:
     return huggingface_hub.get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
 
 
-def _watching(work: Callable[[], Value], look: Callable[[], None]) -> Value:
-    """Nothing interrupts the hub's client, so it runs on a thread that is left behind if `look` raises."""
+def _run_checking(work: Callable[[], Value], check: Callable[[], None]) -> Value:
+    """Nothing interrupts the hub's client, so it runs on a thread that is left behind if `check` raises."""
     outcome: Future[Value] = Future()
 
     def run() -> None:
@@ -133,17 +137,19 @@ def _watching(work: Callable[[], Value], look: Callable[[], None]) -> Value:
         except BaseException as error:
             outcome.set_exception(error)
 
-    look()
+    check()
     threading.Thread(target=run, daemon=True).start()
     while not wait([outcome], 0.1).done:
-        look()
+        check()
     return outcome.result()
 
 
 def _hash_if_intact(path: Path, etag: str | None = None) -> str | None:
     """The client checks only the length, and only once. The cache links to each large file by its SHA-256."""
-    expected, digest = etag or (path.readlink().name if path.is_symlink() else ""), storage.file_hash(path)
-    return digest if digest == expected or len(expected) != len(digest) else None
+    expected = etag or (path.readlink().name if path.is_symlink() else "")
+    digest = storage.file_hash(path)
+    can_be_checked = len(expected) == len(digest)
+    return None if can_be_checked and digest != expected else digest
 
 
 def _status(error: BaseException) -> int | None:
@@ -176,7 +182,7 @@ def _cause_and_remedy(error: BaseException) -> str:
     return f"the connection to {hub} failed ({detail}). Check the network and any proxy, and try again."
 
 
-def _by_hand(architecture: str, url: str) -> str:
+def _manual_steps(architecture: str, url: str) -> str:
     return (
         f"Or fetch {url} elsewhere, copy it here as {architecture}{Path(url).suffix}, and give that to --model. "
         "Or train with no download: --model scratch."

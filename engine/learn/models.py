@@ -1,43 +1,64 @@
-"""Building the classifier that a plan describes."""
+"""Building the classifier that a recipe describes, and what it takes from the data before its first step."""
 
 from pathlib import Path
 
 import torch
 
-from imgtui.engine import storage
-from imgtui.engine.errors import InputError
-from imgtui.engine.learn import tensors
-from imgtui.engine.learn.devices import Machine
-from imgtui.engine.learn.networks import Body, Classifier, Reference, Scratch
-from imgtui.engine.runs.plan import Plan
-from imgtui.engine.runs.state import RunState
-from imgtui.engine.runs.store import Run
+from imgtui.engine.learn.data import TrainData
+from imgtui.engine.learn.devices import Device
+from imgtui.engine.learn.features import Embedder
+from imgtui.engine.learn.loader import Loader
+from imgtui.engine.learn.networks import Body, Classifier, Reference, Scratch, to_float
+from imgtui.engine.learn.probe import BestProbe, best_probe
+from imgtui.engine.progress import Progress
+from imgtui.engine.recipes.recipe import Recipe
+
+# `pretrained` is imported only where it is needed: timm takes over a second to import, which a small run would notice.
 
 
-def build(plan: Plan, classes: int, machine: Machine, backbone: Body | Path | None = None) -> Classifier:
-    """`backbone` is a pretrained body, or the file that holds its weights."""
-    torch.default_generator.manual_seed(plan.seed)
+def build_model(recipe: Recipe, classes: int, device: Device, backbone: Body | Path | None = None) -> Classifier:
+    """`backbone` is a pretrained body, or the file that holds its weights. Without one, they are random."""
+    torch.default_generator.manual_seed(recipe.seed)
     if isinstance(backbone, Body):
         body = backbone
-    elif plan.tune:
-        # timm and torchvision take over a second to import, which a small run would notice.
+    elif recipe.tune:
         from imgtui.engine.learn.pretrained import rebuild_backbone
 
-        body = rebuild_backbone(plan, backbone)
+        body = rebuild_backbone(recipe, backbone)
+    elif recipe.is_reference:
+        body = Reference(recipe.shape)
     else:
-        body = Reference(plan.shape) if plan.model == "cnn" else Scratch(plan.shape, plan.widths)
-    return Classifier(body, plan, classes).to(machine.device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload,no-any-return]
+        body = Scratch(recipe.shape, recipe.widths)
+    model = Classifier(body, recipe, classes)
+    model.to(device.torch_device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return model.eval()
 
 
-def stored_plan(run: Run) -> Plan:
-    if not (plan := RunState(run, epochs=False).plan) or not run.weights_file.exists():
-        raise InputError(f"Run {run.label} has no model: it has not finished an epoch. Resume it, or wait for it.")
-    return plan
+def new_model(
+    data: TrainData, recipe: Recipe, device: Device, progress: Progress, backbone: Body | Path | None = None
+) -> Classifier:
+    """A model that is ready for its first step. Without a `backbone`, the one that the recipe names is loaded."""
+    if recipe.tune and backbone is None:
+        from imgtui.engine.learn.pretrained import load_backbone
+
+        _, backbone = load_backbone(recipe, progress)
+    model = build_model(recipe, data.class_count, device, backbone)
+    if recipe.tune:
+        start_from_probe(Embedder(model, recipe, data, device, progress))
+    elif isinstance(model.body, Scratch):
+        rows = data.sample_of_train(max(1, 2**19 // (recipe.shape.width * recipe.shape.height)))
+        pixels = torch.from_numpy(data.pixels(recipe.shape, progress)[rows]).to(device.torch_device)
+        model.body.learn_whitening(model.normalised(to_float(pixels)))
+    return model
 
 
-def load_kept(model: Classifier, run: Run) -> str:
-    """Load the best epoch's weights, and return their hash."""
-    with storage.reading(run.weights_file):
-        identity = storage.file_hash(run.weights_file)
-        model.load_own_state(tensors.load(run.weights_file)[1])
-    return identity
+def start_from_probe(embedder: Embedder) -> BestProbe:
+    """Fit a linear probe on the frozen features. The model takes its standardisation and, for fine-tuning, its head."""
+    data, recipe, model = embedder.data, embedder.recipe, embedder.model
+    loader = Loader(embedder.features(), embedder.device)
+    embedder.progress("choosing the head's regularisation", 0, 0)
+    best = best_probe(loader, data.labels, data.class_count, data.train_rows, data.val_rows, balance=recipe.balance)
+    model.centre, model.scale = best.probe.centre, best.probe.scale
+    if recipe.tune != "head":
+        model.linear.load_state_dict({"weight": best.probe.weights[0], "bias": best.probe.biases[0]})
+    return best

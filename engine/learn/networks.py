@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Callable
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from imgtui.engine.data.decode import Shape
+from imgtui.engine.images.decode import Shape
 from imgtui.engine.learn.tensors import Tensors
-from imgtui.engine.runs.plan import Plan
+from imgtui.engine.recipes.recipe import Recipe
+
+# What a classifier is given: pictures, the outputs of its body's `early` part, or features already.
+InputKind = Literal["pixels", "early", "features"]
 
 
 def to_float(pixels: Tensor) -> Tensor:
@@ -16,10 +20,18 @@ def to_float(pixels: Tensor) -> Tensor:
     return pixels.permute(0, 3, 1, 2).to(torch.float32) / 255
 
 
+def as_input(rows: Tensor) -> Tensor:
+    return to_float(rows) if rows.dtype == torch.uint8 else rows
+
+
 class Body(nn.Module):
     """From normalised pictures to features, in two parts, so that what a frozen `early` gives can be cached."""
 
     features: int
+    # Its learning rate, as a multiple of the head's.
+    lr_scale = 1.0
+    # Whether `early` is the whole of the part that stays frozen under `--tune last`.
+    caches_early = False
 
     def in_bfloat16(self) -> Callable[[Tensor], Tensor]:
         """Both parts at half the precision, for a body that no longer changes."""
@@ -41,8 +53,8 @@ class Pool(nn.MaxPool2d):
     """torch's pooling on a CPU also finds where each maximum lies, which only a backward pass needs."""
 
     def forward(self, input: Tensor) -> Tensor:
-        plain = self.kernel_size in (2, (2, 2)) and not input.shape[2] % 2 and not input.shape[3] % 2
-        if input.requires_grad or not plain or not input.is_cpu or torch.compiler.is_exporting():
+        halves_evenly = self.kernel_size in (2, (2, 2)) and input.shape[2] % 2 == 0 and input.shape[3] % 2 == 0
+        if input.requires_grad or not halves_evenly or not input.is_cpu or torch.compiler.is_exporting():
             return super().forward(input)  # type: ignore[no-any-return]
         rows = torch.maximum(input[:, :, ::2], input[:, :, 1::2])
         return torch.maximum(rows[..., ::2], rows[..., 1::2])
@@ -52,7 +64,7 @@ def dropout(values: Tensor, share: float) -> Tensor:
     """On a CPU torch draws one number at a time, a tenth of a small step. Here each draw decides for four values."""
     if not values.is_cpu:
         return nn.functional.dropout(values, share)
-    draws = torch.empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+    draws = torch.empty(math.ceil(values.numel() / 4), dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
     kept = draws[: values.numel()].view(values.shape) >= round(2**16 * share) - 2**15
     return values * kept.to(values.dtype).div_(1 - share)
 
@@ -62,8 +74,12 @@ class Reference(Body):
         super().__init__()
         # Pooling before the ReLU is the same function for a quarter of the ReLUs.
         self.layers = nn.Sequential(
-            *(nn.Conv2d(shape.channels, 16, 3, padding=1), Pool(2), nn.ReLU()),
-            *(nn.Conv2d(16, 32, 3, padding=1), Pool(2), nn.ReLU()),
+            nn.Conv2d(shape.channels, 16, 3, padding=1),
+            Pool(2),
+            nn.ReLU(),
+            nn.Conv2d(16, 32, 3, padding=1),
+            Pool(2),
+            nn.ReLU(),
         )
         self.features = 32 * (shape.height // 4) * (shape.width // 4)
 
@@ -84,6 +100,7 @@ class Scratch(Body):
         sides = [shape.height, shape.width]
         # Larger pictures get narrow stages in front, until they are as small as the recipe expects.
         extra = max(0, math.ceil(math.log2(math.sqrt(sides[0] * sides[1]) / 40)))
+        # Each stage's width, and whether it pools.
         stages = [(32, True)] * extra + [(width, number != 2) for number, width in enumerate(widths)]
         layers: list[nn.Module] = [nn.ReLU(inplace=True)]
         for width, pools in stages:
@@ -93,9 +110,12 @@ class Scratch(Body):
             norm.weight.requires_grad_(False)
             # A side of two stays, so that BatchNorm has several values even from one image.
             window = [2 if pools and side > 2 else 1 for side in sides]
-            pool = [Pool((window[0], window[1]), ceil_mode=True)] * (max(window) > 1)
-            layers += [convolution, *pool, norm, nn.ReLU(inplace=True)]
-            channels, sides = width, [math.ceil(side / step) for side, step in zip(sides, window, strict=True)]
+            layers.append(convolution)
+            if max(window) > 1:
+                layers.append(Pool((window[0], window[1]), ceil_mode=True))
+            layers += [norm, nn.ReLU(inplace=True)]
+            channels = width
+            sides = [math.ceil(side / step) for side, step in zip(sides, window, strict=True)]
         # Four quadrants, not one average: where a thing is may be its label.
         window = [math.ceil(side / 2) for side in sides]
         stride = [side - step for side, step in zip(sides, window, strict=True)]
@@ -120,23 +140,25 @@ def _flat(activations: Tensor) -> Tensor:
 
 
 class Classifier(nn.Module):
-    """From pictures in 0..1 to logits."""
+    """From pictures in 0..1 to logits. As in any torch module, its attributes name the tensors that are stored."""
 
     mean: Tensor
     std: Tensor
     centre: Tensor
     scale: Tensor
 
-    def __init__(self, body: Body, plan: Plan, classes: int) -> None:
+    def __init__(self, body: Body, recipe: Recipe, classes: int) -> None:
         super().__init__()
-        self.body, self.pretrained, self.dropout = body, plan.tune is not None, plan.dropout
+        self.body = body
+        self.pretrained = recipe.tune is not None
+        self.dropout = recipe.dropout
         self.linear = nn.Linear(body.features, classes)
-        if plan.model != "cnn":
+        if not recipe.is_reference:
             nn.init.zeros_(self.linear.weight)
             nn.init.zeros_(self.linear.bias)
         # A gray picture meets a backbone's three means by broadcasting.
-        self.register_buffer("mean", torch.tensor(plan.mean).view(1, -1, 1, 1))
-        self.register_buffer("std", torch.tensor(plan.std).view(1, -1, 1, 1))
+        self.register_buffer("mean", torch.tensor(recipe.mean).view(1, -1, 1, 1))
+        self.register_buffer("std", torch.tensor(recipe.std).view(1, -1, 1, 1))
         if self.pretrained:
             self.register_buffer("centre", torch.zeros(body.features))
             self.register_buffer("scale", torch.ones(body.features))
@@ -147,11 +169,10 @@ class Classifier(nn.Module):
     def early(self, pictures: Tensor) -> Tensor:
         return self.body.early(self.normalised(pictures))
 
-    def features(self, inputs: Tensor, start: str = "pixels") -> Tensor:
-        """`start` says what the inputs are: `pixels`, `early` outputs, or `features` already."""
-        if start == "features":
+    def features(self, inputs: Tensor, kind: InputKind = "pixels") -> Tensor:
+        if kind == "features":
             return inputs
-        return self.body.late(self.early(inputs) if start == "pixels" else inputs)
+        return self.body.late(self.early(inputs) if kind == "pixels" else inputs)
 
     def head(self, features: Tensor) -> Tensor:
         if self.pretrained:
@@ -160,8 +181,8 @@ class Classifier(nn.Module):
             features = dropout(features, self.dropout)
         return nn.functional.linear(features, self.linear.weight, self.linear.bias)
 
-    def forward(self, inputs: Tensor, start: str = "pixels") -> Tensor:
-        return self.head(self.features(inputs, start))
+    def forward(self, inputs: Tensor, kind: InputKind = "pixels") -> Tensor:
+        return self.head(self.features(inputs, kind))
 
     def train(self, mode: bool = True) -> "Classifier":
         # A backbone's BatchNorm statistics never move: small batches would only blur them.
@@ -171,11 +192,11 @@ class Classifier(nn.Module):
 
     def own_state(self) -> Tensors:
         """All but a backbone's frozen tensors, which are stored once, apart."""
+        state = dict(self.state_dict())
+        if not self.pretrained:
+            return state
         trained = {name for name, parameter in self.named_parameters() if parameter.requires_grad}
-        shared = "body." if self.pretrained else "no such prefix"
-        return {
-            name: value for name, value in self.state_dict().items() if name in trained or not name.startswith(shared)
-        }
+        return {name: tensor for name, tensor in state.items() if name in trained or not name.startswith("body.")}
 
     def load_own_state(self, state: Tensors) -> None:
         if state.keys() != self.own_state().keys():

@@ -25,14 +25,18 @@ def save(path: Path, tensors: Mapping[str, torch.Tensor], **header: Any) -> None
 
 def load(path: Path) -> tuple[dict[str, Any], Tensors]:
     with storage.reading(path), safetensors.safe_open(path, "numpy") as file:
-        header = storage.checked(json.loads(file.metadata()["imgtui"]), path)
+        header = storage.refuse_newer_format(json.loads(file.metadata()["imgtui"]), path)
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if header.pop("checksum") != _checksum(arrays):
             raise ValueError("its checksum is wrong")
     return header, {name: torch.from_numpy(array) for name, array in arrays.items()}
 
 
-def under(prefix: str, tensors: Mapping[str, torch.Tensor]) -> Tensors:
+def add_prefix(prefix: str, tensors: Mapping[str, torch.Tensor]) -> Tensors:
+    return {prefix + name: tensor for name, tensor in tensors.items()}
+
+
+def under_prefix(prefix: str, tensors: Mapping[str, torch.Tensor]) -> Tensors:
     return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
 

@@ -1,1 +1,1 @@
-"""Settings, stored runs, their event logs and their workers. No torch."""
+"""Stores, follows and reports runs. It never imports `learn`; `jobs` joins the two."""

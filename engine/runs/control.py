@@ -7,30 +7,32 @@ import signal
 import time
 from collections.abc import Iterator
 
-from imgtui.engine.data.dataset import Dataset
-from imgtui.engine.data.images import TRAIN
+from imgtui.engine.dataset.dataset import Dataset
+from imgtui.engine.dataset.manifest import TRAIN
 from imgtui.engine.errors import InputError
+from imgtui.engine.holdout.request import refuse_unusable_test
+from imgtui.engine.recipes.defaults import draft_recipe
+from imgtui.engine.recipes.settings import Settings
 from imgtui.engine.runs import store
-from imgtui.engine.runs.plan import draft_plan
-from imgtui.engine.runs.pulse import is_held, still_training
-from imgtui.engine.runs.settings import Settings
+from imgtui.engine.runs.lock import is_held, still_training
+from imgtui.engine.runs.run import Run
 from imgtui.engine.runs.standby import Standby
 from imgtui.engine.runs.state import FINISHED, RunState, follow
-from imgtui.engine.runs.store import Run
-from imgtui.engine.runs.testing import refuse_spent
 
 
-def prepare(dataset: Dataset, asked: Settings, test: str | None = None) -> Run:
+def prepare(dataset: Dataset, settings: Settings, confirmed_test: str | None = None) -> Run:
     """Stage a run, after the checks that can be made before training."""
-    draft_plan(asked, dataset.statistics, dataset.images.counts(TRAIN), gpu=False)
-    if test:
-        refuse_spent(dataset, reuse=test == "reuse")
-    return store.stage(dataset, asked, test)
+    draft_recipe(settings, dataset.statistics, dataset.manifest.counts(TRAIN), gpu=False)
+    if confirmed_test:
+        refuse_unusable_test(dataset, reuse=confirmed_test == "reuse")
+    return store.stage(dataset, settings, confirmed_test)
 
 
-def start(dataset: Dataset, asked: Settings, test: str | None = None, standby: Standby | None = None) -> Run:
-    """Train in a detached worker. `test` is `new` or `reuse` if the user has confirmed the test as well."""
-    staged = prepare(dataset, asked, test)
+def start(
+    dataset: Dataset, settings: Settings, confirmed_test: str | None = None, standby: Standby | None = None
+) -> Run:
+    """Train in a detached worker. `confirmed_test` is `new` or `reuse` if the user has confirmed the test as well."""
+    staged = prepare(dataset, settings, confirmed_test)
     try:
         (standby or Standby()).take(staged.folder)
     finally:
@@ -58,9 +60,15 @@ def resume(run: Run) -> None:
 
 def latest_of_series(run: Run) -> Run:
     """The run itself or, under --repeats, the seed that its worker has gone on to."""
-    while (ended := RunState(run, epochs=False).ended) and ended.next and (store.runs_folder() / ended.next).exists():
-        run = Run(store.runs_folder() / ended.next)
+    while following := _next_seed(RunState(run, epochs=False)):
+        run = following
     return run
+
+
+def _next_seed(state: RunState) -> Run | None:
+    if state.ended and state.ended.next_run and (store.runs_folder() / state.ended.next_run).exists():
+        return Run(store.runs_folder() / state.ended.next_run)
+    return None
 
 
 def ask_to_stop(run: Run) -> None:
@@ -85,9 +93,10 @@ def follow_series(run: Run) -> Iterator[RunState]:
     while True:
         for state in follow(run):
             yield state
-        if not (state.ended and state.ended.next and (store.runs_folder() / state.ended.next).exists()):
+        following = _next_seed(state)
+        if not following:
             break
-        run = Run(store.runs_folder() / state.ended.next)
+        run = following
     deadline = time.monotonic() + 5
     while is_held(run) and time.monotonic() < deadline:
         time.sleep(0.005)

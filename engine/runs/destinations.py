@@ -5,13 +5,14 @@ import os
 from pathlib import Path
 
 from imgtui.engine.errors import InputError
-from imgtui.engine.runs.store import Run
+from imgtui.engine.runs.run import Run
 
 
 def outside_the_dataset(run: Run, target: Path | str) -> Path:
     # Path's own methods raise on a half-typed ~name and on a loop of links.
     resolved = Path(os.path.realpath(os.path.expanduser(target)))  # noqa: PTH111
-    if any(resolved.is_relative_to(folder) for folder in (run.data_folder(), run.split_options.test_dir) if folder):
+    dataset_folders = (run.data_folder(), run.record.split_options.test_dir)
+    if any(resolved.is_relative_to(folder) for folder in dataset_folders if folder):
         raise InputError(f"{resolved} lies inside the dataset, where imgtui never writes. Give a place elsewhere.")
     try:
         nearest = next(place for place in (resolved, *resolved.parents) if place.exists())
@@ -32,7 +33,8 @@ def export_folder(run: Run, target: Path | str) -> Path:
 
 
 def new_file(run: Run, target: Path | str) -> Path:
-    if (file := outside_the_dataset(run, target)).exists():
+    file = outside_the_dataset(run, target)
+    if file.exists():
         raise InputError(f"{file} exists. Give a new name, so that nothing is overwritten.")
     if not file.parent.is_dir():
         raise InputError(f"There is no folder {file.parent}. Give a file in a folder that exists.")

@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from imgtui.engine.data.dataset import Dataset, open_dataset
-from imgtui.engine.data.images import Array, Images
-from imgtui.engine.data.layout import ClassNames
-from imgtui.engine.data.prints import Known
+from imgtui.engine.arrays import Array
+from imgtui.engine.dataset.dataset import Dataset
+from imgtui.engine.dataset.labels import ClassNames
+from imgtui.engine.dataset.manifest import Manifest
 from imgtui.engine.errors import DamagedError, InputError
+from imgtui.engine.holdout.splitting import open_dataset
+from imgtui.engine.images.signatures import SignatureIndex
+from imgtui.engine.metrics.comparison import Comparison
+from imgtui.engine.metrics.result import Result
 from imgtui.engine.runs import store
+from imgtui.engine.runs.run import Run
 from imgtui.engine.runs.state import RunState
-from imgtui.engine.runs.store import Run
-from imgtui.engine.scoring.result import Result
-from imgtui.engine.scoring.score import Comparison
 
 
 @dataclass(frozen=True)
@@ -26,86 +28,108 @@ class Changes:
     gone: int
 
 
-def locate(old: Images, today: Images) -> Array:
-    """Where each image is in `today`, by content and then by path, or -1."""
-    rows = Known(today.prints).same(old.prints)
-    if len(lost := np.flatnonzero(rows < 0)):
-        free = {today.paths[row]: row for row in np.setdiff1d(np.arange(len(today)), rows).tolist()}
-        rows[lost] = [free.get(old.paths[row], -1) for row in lost.tolist()]
-    return rows
-
-
 def changes_since_last_run(dataset: Dataset) -> Changes | None:
+    today = dataset.manifest
     for run in store.all_runs(dataset.lineage):
-        if run.record.fingerprint == store.fingerprint(dataset.images):
+        if run.record.fingerprint == today.fingerprint():
             return Changes(0, 0, 0)
         with contextlib.suppress(DamagedError):
-            old, today = run.manifest, dataset.images
-            rows = locate(old, today)
-            relabelled = (ClassNames(today.classes).labels(old.classes)[old.labels] != today.labels[rows]) & (rows >= 0)
-            return Changes(len(today) - len(np.unique(rows[rows >= 0])), int(relabelled.sum()), int((rows < 0).sum()))
+            old = run.manifest
+            rows = _rows_today(old, today)
+            still_there = rows >= 0
+            old_labels = ClassNames(today.classes).labels(old.classes)[old.labels]
+            return Changes(
+                new=len(today) - len(np.unique(rows[still_there])),
+                relabelled=int((still_there & (old_labels != today.labels[rows])).sum()),
+                gone=int((~still_there).sum()),
+            )
     return None
 
 
-def relocated(images: Images, run: Run) -> tuple[Images, list[str]]:
-    """A run's images under the names that their files have now, and the old names of those that are gone or edited."""
+def with_current_paths(images: Manifest, run: Run) -> tuple[Manifest, list[str]]:
+    """A run's images under the names that their files have now, and the old names of those that are gone."""
     root = run.data_folder()
+
+    def missing(manifest: Manifest) -> list[str]:
+        return [path for path in manifest.paths if not (root / path).exists()]
+
     # An edit shows when the file is decoded, so the folder is read again only if a name is gone.
-    if all((root / path).exists() for path in images.paths):
+    if not missing(images):
         return images, []
-    try:
-        today = open_dataset(root).images
-    except InputError:
-        return images, [path for path in images.paths if not (root / path).exists()]
-    rows = Known(today.prints).same(images.prints).tolist()
-    paths = [today.paths[row] if row >= 0 else path for row, path in zip(rows, images.paths, strict=True)]
-    return replace(images, paths=paths), [path for path in paths if not (root / path).exists()]
+    with contextlib.suppress(InputError):
+        today = open_dataset(root).manifest
+        rows = SignatureIndex(today.signatures).find_same(images.signatures).tolist()
+        paths = [today.paths[row] if row >= 0 else path for row, path in zip(rows, images.paths, strict=True)]
+        images = replace(images, paths=paths)
+    return images, missing(images)
 
 
 def compare(first: Run, second: Run) -> Comparison:
     """On the validation images that both runs have, under today's labels."""
-    results = [_validation(first), _validation(second)]
+    first_result, second_result = _validation(first), _validation(second)
     newer = max((first, second), key=lambda run: run.record.created)
     root = newer.data_folder()
-    today = open_dataset(root).images if root.is_dir() else newer.manifest
-    called = np.full((2, len(today)), -2)
-    for answers, result in zip(called, results, strict=True):
-        rows = locate(result.images, today)
-        known = ClassNames(today.classes).labels(result.images.classes)
-        answers[rows[rows >= 0]] = known[result.called[rows >= 0]]
-        # A run cannot be right about a class that has since been added or renamed.
-        answers[~np.isin(today.labels, known)] = -2
-    shared = (called > -2).all(axis=0)
+    today = open_dataset(root).manifest if root.is_dir() else newer.manifest
+    first_judged, first_right = _judge_today(first_result, today)
+    second_judged, second_right = _judge_today(second_result, today)
+    shared = first_judged & second_judged
     if not shared.any():
         raise InputError(
             f"Runs {first.label} and {second.label} share no validation image. Choose runs of one dataset."
         )
-    truth = today.labels[shared]
-    return Comparison.of(
-        today.classes, truth, called[0, shared] == truth, called[1, shared] == truth, today.groups[shared]
-    )
-
-
-def _validation(run: Run) -> Result:
-    if not (result := run.validation()):
-        raise InputError(f"Run {run.label} has no validation result yet. Let it finish an epoch first.")
-    return result
+    targets, groups = today.labels[shared], today.groups[shared]
+    return Comparison.of(today.classes, targets, first_right[shared], second_right[shared], groups)
 
 
 def repeats_of(run: Run) -> dict[str, Any] | None:
     """The validation accuracies of the seeds that were trained together with this run."""
-    if (run.asked.repeats or 1) == 1:
+    if (run.settings.repeats or 1) == 1:
         return None
-    first = (run.record.earlier or [run.id])[0]
-    series = [other for other in store.all_runs(run.record.lineage) if first in (other.id, *other.record.earlier)]
-    states = [RunState(other, epochs=False) for other in reversed(series)]
-    scores = {
-        state.run.id: state.validation.accuracy
-        for state in states
-        if state.validation and not state.exit_status and not state.live
+    accuracy_of = {}
+    for other in reversed(store.all_runs(run.record.lineage)):
+        if _first_seed(other) == _first_seed(run):
+            state = RunState(other, epochs=False)
+            if state.validation and not state.live and not state.exit_status:
+                accuracy_of[other.id] = state.validation.accuracy
+    if len(accuracy_of) < 2:
+        return None
+    accuracies = list(accuracy_of.values())
+    return {
+        "runs": list(accuracy_of),
+        "accuracies": accuracies,
+        "mean": statistics.mean(accuracies),
+        "std": statistics.stdev(accuracies),
     }
-    if len(scores) < 2:
-        return None
-    accuracies = list(scores.values())
-    spread = {"mean": statistics.mean(accuracies), "std": statistics.stdev(accuracies)}
-    return {"runs": list(scores), "accuracies": accuracies, **spread}
+
+
+def _first_seed(run: Run) -> str:
+    return run.record.earlier_seeds[0] if run.record.earlier_seeds else run.id
+
+
+def _rows_today(old: Manifest, today: Manifest) -> Array:
+    """Where each image is in `today`, by content and then by path, or -1."""
+    rows = SignatureIndex(today.signatures).find_same(old.signatures)
+    lost = np.flatnonzero(rows < 0)
+    if len(lost):
+        unclaimed = {today.paths[row]: row for row in np.setdiff1d(np.arange(len(today)), rows).tolist()}
+        rows[lost] = [unclaimed.get(old.paths[row], -1) for row in lost.tolist()]
+    return rows
+
+
+def _judge_today(result: Result, today: Manifest) -> tuple[Array, Array]:
+    """For each of today's images, whether the result can be judged on it, and whether it is right."""
+    rows = _rows_today(result.manifest, today)
+    found = rows >= 0
+    label_today = ClassNames(today.classes).labels(result.manifest.classes)
+    judged, right = np.zeros(len(today), bool), np.zeros(len(today), bool)
+    judged[rows[found]] = True
+    right[rows[found]] = label_today[result.predictions.predicted[found]] == today.labels[rows[found]]
+    # A run cannot be right about a class that has since been added or renamed.
+    return judged & np.isin(today.labels, label_today), right
+
+
+def _validation(run: Run) -> Result:
+    result = run.validation()
+    if not result:
+        raise InputError(f"Run {run.label} has no validation result yet. Let it finish an epoch first.")
+    return result

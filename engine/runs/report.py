@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from imgtui.engine.holdout.looks import Look
+from imgtui.engine.metrics.result import Result
 from imgtui.engine.runs.history import repeats_of
+from imgtui.engine.runs.run import Run
 from imgtui.engine.runs.state import RunState
-from imgtui.engine.runs.store import Run, runs_compared
-from imgtui.engine.scoring.ledger import Look
-from imgtui.engine.scoring.result import Result
+from imgtui.engine.runs.store import runs_compared
 
 
 @dataclass
@@ -43,51 +44,63 @@ class Report:
     def load(self) -> None:
         """Do the slow parts now, for a caller who must not wait later."""
         _ = self.runs_compared, self.repeats
-        for result in filter(None, [self.validation, *(look.result for look in self.looks)]):
-            _ = result.score.per_class, result.score.confusions, result.score.beats_chance, result.answered
+        for result in (self.validation, *(look.result for look in self.looks)):
+            if result:
+                _ = result.score.per_class, result.score.confusions, result.score.beats_chance, result.answered
 
     def to_json(self, *, mistakes: bool = False) -> dict[str, Any]:
-        state, record, plan = self.state, self.run.record, self.state.plan
-        model = {"name": plan.model if plan else record.asked.get("model", "auto"), "parameters": None}
-        if plan:
-            model |= {"parameters": plan.parameters, "architecture": plan.architecture, "summary": plan.summary()}
-            model |= {"shape": [plan.shape.channels, plan.shape.height, plan.shape.width]}
-            model |= {"mean": plan.mean, "std": plan.std, "augmentation": plan.augmentation and vars(plan.augmentation)}
-        return headline_json(state) | {
+        state, record = self.state, self.run.record
+        return summary_json(state) | {
             "settings": state.settings(),
-            "model": model,
+            "model": self._model_json(),
             "classes": record.classes,
             "counts": record.counts,
             "left_out": record.left_out,
-            "epochs": [vars(epoch) for epoch in state.epochs],
+            "epochs": [epoch.to_json() for epoch in state.epochs],
             "best_epoch": state.best_epoch,
-            "validation": self.validation and self.validation.to_json(mistakes=mistakes),
-            "test": self.test and self.test.to_json(mistakes=mistakes),
+            "validation": self.validation.to_json(mistakes=mistakes) if self.validation else None,
+            "test": self.test.to_json(mistakes=mistakes) if self.test else None,
             "earlier_tests": [look.to_json(mistakes=False) for look in self.looks[:-1]],
             "runs_compared": self.runs_compared,
-            "relabelled": {"validation": record.relabelled, "as_advised": record.relabelled_as_advised},
+            "relabelled": {"validation": record.relabelled.total, "as_advised": record.relabelled.as_suggested},
             "repeats": self.repeats,
             "notes": state.notes,
             "fingerprint": record.fingerprint,
-            "versions": state.placed and state.placed.versions,
+            "versions": state.hardware.versions if state.hardware else None,
             "command": self.run.command(),
             "folder": str(self.run.folder),
         }
 
+    def _model_json(self) -> dict[str, Any]:
+        recipe = self.state.recipe
+        if not recipe:
+            return {"name": self.run.settings.model or "auto", "parameters": None}
+        return {
+            "name": recipe.model,
+            "parameters": recipe.parameters,
+            "architecture": recipe.architecture,
+            "summary": recipe.summary(),
+            "shape": [recipe.shape.channels, recipe.shape.height, recipe.shape.width],
+            "mean": recipe.mean,
+            "std": recipe.std,
+            "augmentation": recipe.augmentation.to_json() if recipe.augmentation else None,
+        }
 
-def headline_json(state: RunState) -> dict[str, Any]:
-    record, test = state.run.record, state.test()
+
+def summary_json(state: RunState) -> dict[str, Any]:
+    """What a list of runs has of each."""
+    record, look = state.run.record, state.latest_look()
     return {
         "run": state.run.id,
         "name": record.name,
         "state": state.status,
         "pid": state.pid,
-        "host": state.started and state.started.host,
+        "host": state.started.host if state.started else None,
         "error": state.error,
         "data": record.data,
         "created": record.created,
         "seconds": state.seconds,
-        "model": state.plan and {"name": state.plan.model, "parameters": state.plan.parameters},
-        "validation": state.validation and state.validation.to_json(),
-        "test": test and test[0].to_json() | {"look": test[1]},
+        "model": {"name": state.recipe.model, "parameters": state.recipe.parameters} if state.recipe else None,
+        "validation": state.validation.to_json() if state.validation else None,
+        "test": look.to_json() if look else None,
     }

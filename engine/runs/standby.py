@@ -8,6 +8,8 @@ from pathlib import Path
 from imgtui.engine.errors import ImgtuiError, InputError
 from imgtui.engine.helper import python_command
 
+WORKER_MODULE = "imgtui.engine.jobs.worker"
+# The worker's two answers.
 TAKEN, REFUSED = "imgtui: taken", "imgtui: refused: "
 PRETRAINED_FLAG = "--pretrained"
 
@@ -15,8 +17,11 @@ PRETRAINED_FLAG = "--pretrained"
 class Standby:
     def __init__(self, *, pretrained: bool = False) -> None:
         """If the run is likely to be `pretrained`, it imports timm as well."""
+        command = python_command(WORKER_MODULE)
+        if pretrained:
+            command.append(PRETRAINED_FLAG)
         self._process = subprocess.Popen(
-            python_command("imgtui.engine.worker") + [PRETRAINED_FLAG] * pretrained,
+            command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

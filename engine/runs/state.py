@@ -6,14 +6,17 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from imgtui.engine import storage
 from imgtui.engine.errors import DamagedError
+from imgtui.engine.holdout.looks import LookSummary
+from imgtui.engine.metrics.epoch import Epoch
+from imgtui.engine.metrics.score import Headline
+from imgtui.engine.progress import ProgressState
+from imgtui.engine.recipes.recipe import Recipe
 from imgtui.engine.runs import events
-from imgtui.engine.runs.events import Ended, Epoch, Event, Kept, Note, Placed, Planned, Started, Trained
-from imgtui.engine.runs.plan import Plan
-from imgtui.engine.runs.pulse import Pulse, heartbeat_is_fresh, is_held, read_pulse
-from imgtui.engine.runs.store import Run
-from imgtui.engine.scoring.score import Headline
+from imgtui.engine.runs.events import BestEpoch, DeviceChosen, Ended, Event, Note, RecipeChosen, Started, Trained
+from imgtui.engine.runs.heartbeat import Beat, heartbeat_is_fresh, last_beat_time, read_beat
+from imgtui.engine.runs.lock import is_held
+from imgtui.engine.runs.run import Run
 
 RUNNING, FINISHED, STOPPED, FAILED, DIED = "running", "finished", "stopped", "failed", "died"
 
@@ -24,8 +27,8 @@ class RunState:
         self.run = run
         self.status = RUNNING
         self.started: Started | None = None
-        self.placed: Placed | None = None
-        self.plan: Plan | None = None
+        self.hardware: DeviceChosen | None = None
+        self.recipe: Recipe | None = None
         self.epochs: list[Epoch] = []
         self.best_epoch: int | None = None
         self.validation: Headline | None = None
@@ -33,26 +36,29 @@ class RunState:
         self.notes: list[str] = []
         self.ended: Ended | None = None
         self.error: str | None = None
-        self.pulse = Pulse()
+        self._beat = Beat(ProgressState())
         self._earlier_seconds = 0.0
         self._reader = events.Reader(run.events_file, epochs=epochs)
         self.refresh()
 
     def refresh(self) -> None:
         self._read()
-        # Liveness is asked before a second read: a worker that is gone has written all that it ever will.
-        alive = not self.ended and (heartbeat_is_fresh(self.run) if self.elsewhere else is_held(self.run))
+        alive = self._worker_is_alive()
         if not alive:
-            self._read()
+            self._read()  # A worker that is gone has now written all that it ever will.
         if self.ended:
-            self.status, self.error = self.ended.state, self.ended.error
+            self.status, self.error = self.ended.status, self.ended.error
             return
-        self.pulse = read_pulse(self.run) or self.pulse
-        if alive and not self.pulse.last_words:
+        self._beat = read_beat(self.run) or self._beat
+        if alive and not self._beat.last_words:
             self.status, self.error = RUNNING, None
         elif self.status == RUNNING:
-            self.status = FAILED if self.pulse.last_words else DIED
-            self.error = self.pulse.last_words or self._cause_of_death()
+            self.status = FAILED if self._beat.last_words else DIED
+            self.error = self._beat.last_words or self._cause_of_death()
+
+    @property
+    def progress(self) -> ProgressState:
+        return self._beat.progress
 
     @property
     def live(self) -> bool:
@@ -60,6 +66,7 @@ class RunState:
 
     @property
     def elsewhere(self) -> bool:
+        """Whether its worker is on another host."""
         return self.started is not None and self.started.host != socket.gethostname()
 
     @property
@@ -68,33 +75,46 @@ class RunState:
 
     @property
     def exit_status(self) -> int:
-        return self.ended.exit_status if self.ended else int(not self.live)
+        if self.ended:
+            return self.ended.exit_status
+        return 0 if self.live else 1
 
     @property
     def seconds(self) -> float:
         """How long workers have spent on the run."""
         if not self.started:
             return 0.0
-        end = self.ended.time if self.ended else time.time() if self.live else self._last_sign()
+        if self.ended:
+            end = self.ended.time
+        elif self.live:
+            end = time.time()
+        else:
+            end = last_beat_time(self.run)
         return self._earlier_seconds + max(0.0, end - self.started.time)
 
     def settings(self) -> dict[str, Any]:
         """What is in use, whether the user or imgtui chose it."""
-        record, device = self.run.record, {"device": self.placed.device} if self.placed else {}
-        return (
-            record.asked | record.split | (self.plan.settings() if self.plan else {}) | device | {"name": record.name}
-        )
+        record = self.run.record
+        settings = record.settings.given() | record.split_options.to_json()
+        if self.recipe:
+            settings |= self.recipe.settings()
+        if self.hardware:
+            settings["device"] = self.hardware.device
+        return settings | {"name": record.name}
 
-    def test(self) -> tuple[Headline, int] | None:
-        """The latest test's headline, and which look it was."""
+    def latest_look(self) -> LookSummary | None:
         with contextlib.suppress(DamagedError):  # The report names a damaged file; a list goes on without it.
             if files := self.run.look_files():
-                header = storage.read_header(files[-1])
-                return Headline.from_json(header), header["look"]
+                return LookSummary.load(files[-1])
         return None
 
+    def _worker_is_alive(self) -> bool:
+        if self.ended:
+            return False
+        return heartbeat_is_fresh(self.run) if self.elsewhere else is_held(self.run)
+
     def _read(self) -> None:
-        for event in self._reader.fresh():
+        for event in self._reader.new_events():
             self._apply(event)
 
     def _apply(self, event: Event) -> None:
@@ -104,30 +124,27 @@ class RunState:
                     self._earlier_seconds += self.ended.time - self.started.time
                 else:
                     self._earlier_seconds = max(self._earlier_seconds, sum(epoch.seconds for epoch in self.epochs))
-                self.started, self.ended, self.pulse, self.status = event, None, Pulse(), RUNNING
-            case Placed():
-                self.placed = event
-            case Planned():
-                self.plan = Plan.from_json(event.plan)
+                self.started = event
+                self.ended = None
+                self.status = RUNNING
+                self._beat = Beat(ProgressState())
+            case DeviceChosen():
+                self.hardware = event
+            case RecipeChosen():
+                self.recipe = event.recipe
             case Epoch():
-                # A resumed worker may tell an epoch again.
+                # A resumed worker may log an epoch again.
                 while self.epochs and self.epochs[-1].epoch >= event.epoch:
                     self.epochs.pop()
                 self.epochs.append(event)
-            case Kept():
-                self.best_epoch, self.validation = event.epoch, Headline.from_json(event.headline)
+            case BestEpoch():
+                self.best_epoch, self.validation = event.epoch, event.headline
             case Trained():
                 self.trained = True
             case Note() if event.text not in self.notes:
                 self.notes.append(event.text)
             case Ended():
                 self.ended = event
-
-    def _last_sign(self) -> float:
-        try:
-            return self.run.pulse_file.stat().st_mtime
-        except OSError:
-            return 0.0
 
     def _cause_of_death(self) -> str:
         remedy = f"`imgtui resume {self.run.id}` goes on from its last checkpoint."

@@ -3,10 +3,11 @@
 import time
 from typing import Any
 
+from imgtui.engine.holdout.looks import Look
+from imgtui.engine.metrics.comparison import Comparison
+from imgtui.engine.metrics.result import Result
+from imgtui.engine.metrics.score import ClassScore, Headline, Score
 from imgtui.engine.runs.report import Report
-from imgtui.engine.scoring.ledger import Look
-from imgtui.engine.scoring.result import Result
-from imgtui.engine.scoring.score import ClassScore, Comparison, Headline, Score
 from imgtui.engine.text import count, some
 
 LOPSIDED_BELOW = 5
@@ -67,18 +68,18 @@ def precision(score: ClassScore) -> str:
 
 
 def mistakes(score: Score) -> str:
-    if not (wrong := score.n - score.right):
+    wrong = score.n - score.right
+    if not wrong:
         return "No mistakes."
     names = score.classes
-    commonest = [
-        f"{names[truth]} called {names[called]} ({number:,})" for truth, called, number in score.confusions[:2]
-    ]
+    commonest = [f"{names[target]} called {names[predicted]} ({n:,})" for target, predicted, n in score.confusions[:2]]
     involved = [0] * len(names)
-    for truth, called, number in score.confusions:
-        involved[truth] += number
-        involved[called] += number
+    for target, predicted, number in score.confusions:
+        involved[target] += number
+        involved[predicted] += number
+    most = max(involved)
     lead = f"{count(wrong, 'mistake')}."
-    if len(names) > 2 and wrong > 2 and 2 * (most := max(involved)) > wrong:
+    if len(names) > 2 and wrong > 2 and 2 * most > wrong:
         share = "All" if most == wrong else f"{most:,} of the"
         lead = f"{share} {wrong:,} mistakes involve {names[involved.index(most)]}."
     return f"{lead} Commonest: {', '.join(commonest)}."
@@ -97,7 +98,7 @@ def cautions(score: Score) -> list[str]:
 
 
 def confidence(result: Result) -> list[str]:
-    if result.unsure is None:
+    if not result.is_calibrated:
         return []
     trade = "It is unsure of every image."
     if answered := result.answered:
@@ -108,15 +109,15 @@ def confidence(result: Result) -> list[str]:
     return [trade, f"Its confidence is off by {100 * result.calibration_error:.1f} points on average."]
 
 
-def flattery(report: Report) -> list[str]:
+def validation_caveats(report: Report) -> list[str]:
     """Why validation is a figure to decide by, and not to quote."""
     record, runs = report.run.record, report.runs_compared
     compared = f", and {runs:,} runs have been compared on it" if runs > 1 else " (1 run so far)"
     sentences = [f"Validation flatters: the best epoch was chosen on it{compared}. Decide by it; do not quote it."]
-    if record.relabelled:
+    if record.relabelled.total:
         sentences.append(
-            f"{count(record.relabelled, 'validation label')} changed since a run first used them, "
-            f"{record.relabelled_as_advised:,} as imgtui suggested, which flatters validation further."
+            f"{count(record.relabelled.total, 'validation label')} changed since a run first used them, "
+            f"{record.relabelled.as_suggested:,} as imgtui suggested, which flatters validation further."
         )
     if report.repeats:
         sentences.append(repeats(report.repeats))

@@ -1,24 +1,16 @@
 """Each command's name, flags and help."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from imgtui.engine.errors import InputError
-from imgtui.engine.runs.settings import Settings
-from imgtui.tui.cli.launch import need_a_terminal, open_dashboard
-from imgtui.tui.cli.options import (
-    DEFAULT_COMMAND,
-    Csv,
-    Data,
-    Headless,
-    Json,
-    Reuse,
-    RunName,
-    WithDefaultCommand,
-    with_settings,
-)
+from imgtui.engine.api.basics import InputError
+from imgtui.engine.api.settings import Group, Settings
+from imgtui.tui.cli.launch import open_dashboard, require_terminal
+from imgtui.tui.cli.options import Command, Csv, Data, Headless, Json, OutputFormat, Reuse, RunName, with_settings
+from imgtui.tui.cli.typer_internals import DEFAULT_COMMAND, GroupWithDefaultCommand
 
 EXAMPLES = """Examples:
 
@@ -29,15 +21,31 @@ imgtui test one                       the one look at the test set
 imgtui predict one new/ --csv         labels for new pictures
 imgtui export one model/              ONNX and safetensors
 """
-DATA, RUNS, RESULTS, USE = "Data commands", "Run commands", "Result commands", "Model commands"
+# The panels of --help.
+DATA_PANEL = "Data commands"
+RUN_PANEL = "Run commands"
+RESULT_PANEL = "Result commands"
+MODEL_PANEL = "Model commands"
 
 app = typer.Typer(
-    cls=WithDefaultCommand,
+    cls=GroupWithDefaultCommand,
     epilog=EXAMPLES,
     pretty_exceptions_enable=False,
     rich_markup_mode="rich",
     context_settings={"help_option_names": ["--help", "-h"]},
 )
+# For `main`, which must tell a command from a folder without waiting for Typer.
+COMMAND_NAMES = {DEFAULT_COMMAND}
+
+
+def command(panel: str) -> Callable[[Command], Command]:
+    """Make a function a command of the same name, listed in this panel of --help."""
+
+    def register(function: Command) -> Command:
+        COMMAND_NAMES.add(function.__name__)
+        return app.command(rich_help_panel=panel)(function)
+
+    return register
 
 
 def _print_version(wanted: bool) -> None:
@@ -48,7 +56,7 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(options_metavar="[DATA] [OPTIONS]", subcommand_metavar=" or  imgtui COMMAND ...")
 def imgtui(
     version: Annotated[
         bool, typer.Option("--version", help="Print the version.", is_eager=True, callback=_print_version)
@@ -61,9 +69,9 @@ def imgtui(
 
 
 @app.command(DEFAULT_COMMAND, hidden=True)
-@with_settings("Training", "Data")
+@with_settings(Group.TRAINING, Group.DATA)
 def train(
-    asked: Settings,
+    settings: Settings,
     folder: Annotated[Path | None, typer.Argument(metavar="[DATA]", help="A folder of class folders.")] = None,
     data: Annotated[Path | None, typer.Option("--data", metavar="DATA", help="The same as DATA.")] = None,
     headless: Headless = False,
@@ -82,17 +90,19 @@ def train(
     if headless or detach or as_json:
         from imgtui.tui import headless as printer
 
-        test = ("reuse" if reuse_test else "new") if evaluate_test else None
-        raise typer.Exit(printer.train(folder or data, asked, test, detach=detach, as_json=as_json))
+        test = None
+        if evaluate_test:
+            test = "reuse" if reuse_test else "new"
+        raise typer.Exit(printer.train(folder or data, settings, test, detach=detach, as_json=as_json))
     if evaluate_test:
         raise InputError("--evaluate-test goes with --headless. In the dashboard, press t on the Report screen.")
-    open_dashboard(folder or data, asked)
+    open_dashboard(folder or data, settings)
 
 
-@app.command(rich_help_panel=DATA)
-@with_settings("Data")
+@command(DATA_PANEL)
+@with_settings(Group.DATA)
 def inspect(
-    asked: Settings,
+    settings: Settings,
     data: Data,
     files: Annotated[bool, typer.Option("--files", help="List every image with its class and split.")] = False,
     as_json: Json = False,
@@ -100,16 +110,16 @@ def inspect(
     """Show the classes, the split, the statistics and any problems."""
     from imgtui.tui.cli import data_commands
 
-    data_commands.inspect(data, asked, files=files, as_json=as_json)
+    data_commands.inspect(data, settings, files=files, as_json=as_json)
 
 
-@app.command(rich_help_panel=DATA)
-@with_settings("Data")
+@command(DATA_PANEL)
+@with_settings(Group.DATA)
 def split(
-    asked: Settings,
+    settings: Settings,
     data: Data,
-    redeal: Annotated[
-        bool, typer.Option("--redeal", help="Deal again. No image that a run has used is sealed.")
+    resplit: Annotated[
+        bool, typer.Option("--redeal", help="Make a new split. No image that a run has used is sealed.")
     ] = False,
     retire_test: Annotated[
         bool, typer.Option("--retire-test", help="Train on the test images that are spent.")
@@ -120,10 +130,12 @@ def split(
     """Change the stored split."""
     from imgtui.tui.cli import data_commands
 
-    data_commands.split(data, asked, redeal=redeal, retire_test=retire_test, no_test_dir=no_test_dir, as_json=as_json)
+    data_commands.split(
+        data, settings, resplit=resplit, retire_test=retire_test, no_test_dir=no_test_dir, as_json=as_json
+    )
 
 
-@app.command(rich_help_panel=DATA)
+@command(DATA_PANEL)
 def cache(
     clear: Annotated[bool, typer.Option("--clear", help="Delete the cache. That loses only time.")] = False,
     as_json: Json = False,
@@ -134,7 +146,7 @@ def cache(
     data_commands.cache(clear=clear, as_json=as_json)
 
 
-@app.command(rich_help_panel=RUNS)
+@command(RUN_PANEL)
 def runs(as_json: Json = False) -> None:
     """List the runs, newest first."""
     from imgtui.tui.cli import run_commands
@@ -142,34 +154,35 @@ def runs(as_json: Json = False) -> None:
     run_commands.list_runs(as_json=as_json)
 
 
-@app.command(rich_help_panel=RUNS)
+@command(RUN_PANEL)
 def attach(run: RunName, headless: Headless = False, as_json: Json = False) -> None:
     """Watch a run. Leaving does not stop it."""
-    from imgtui.engine.runs.store import find_run
+    from imgtui.engine.api.runs import find_run
 
     found = find_run(run)
     if headless or as_json:
         from imgtui.tui import headless as printer
 
-        raise typer.Exit(printer.watch(found, owns=False, as_json=as_json))
+        raise typer.Exit(printer.watch(found, stop_on_interrupt=False, as_json=as_json))
     open_dashboard(None, Settings(), found.id)
 
 
-@app.command(rich_help_panel=RUNS)
+@command(RUN_PANEL)
 def resume(run: RunName, headless: Headless = False, as_json: Json = False) -> None:
     """Go on with a run that was stopped, or that died."""
-    from imgtui.engine.runs import control, store
+    from imgtui.engine.api.runs import find_run
+    from imgtui.engine.api.training import control
     from imgtui.tui import headless as printer
 
     if headless or as_json:
         raise typer.Exit(printer.resume(run, as_json=as_json))
-    found = store.find_run(run)
-    need_a_terminal()
+    found = find_run(run)
+    require_terminal()
     control.resume(found)
     open_dashboard(None, Settings(), found.id)
 
 
-@app.command(rich_help_panel=RUNS)
+@command(RUN_PANEL)
 def stop(run: RunName) -> None:
     """Stop a run, with a checkpoint."""
     from imgtui.tui.cli import run_commands
@@ -177,15 +190,15 @@ def stop(run: RunName) -> None:
     run_commands.stop(run)
 
 
-@app.command(rich_help_panel=RUNS)
+@command(RUN_PANEL)
 def rename(run: RunName, name: Annotated[str, typer.Argument(metavar="NAME")]) -> None:
     """Give a run a name."""
-    from imgtui.engine.runs.store import find_run
+    from imgtui.engine.api.runs import find_run
 
     find_run(run, only_one=True).rename(name)
 
 
-@app.command(rich_help_panel=RUNS)
+@command(RUN_PANEL)
 def delete(run: RunName) -> None:
     """Delete a run. Its test looks stay counted."""
     from imgtui.tui.cli import run_commands
@@ -193,7 +206,7 @@ def delete(run: RunName) -> None:
     run_commands.delete(run)
 
 
-@app.command(rich_help_panel=RESULTS)
+@command(RESULT_PANEL)
 def test(
     run: RunName,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Confirm without being asked.")] = False,
@@ -209,7 +222,7 @@ def test(
     run_commands.test(run, yes=yes, test_dir=test_dir, reuse=reuse_test, as_json=as_json)
 
 
-@app.command(rich_help_panel=RESULTS)
+@command(RESULT_PANEL)
 def report(
     run: RunName,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a self-contained page.")] = None,
@@ -219,10 +232,10 @@ def report(
     """Show a run's results and mistakes. It never evaluates the test set."""
     from imgtui.tui.cli import run_commands
 
-    run_commands.report(run, html, _format(as_json, as_csv))
+    run_commands.report(run, html, OutputFormat.from_flags(as_json=as_json, as_csv=as_csv))
 
 
-@app.command(rich_help_panel=RESULTS)
+@command(RESULT_PANEL)
 def compare(first: RunName, second: RunName, as_json: Json = False) -> None:
     """Say whether one run really beats another on validation."""
     from imgtui.tui.cli import run_commands
@@ -230,15 +243,15 @@ def compare(first: RunName, second: RunName, as_json: Json = False) -> None:
     run_commands.compare(first, second, as_json=as_json)
 
 
-@app.command(rich_help_panel=RESULTS)
+@command(RESULT_PANEL)
 def suspects(run: RunName, as_json: Json = False, as_csv: Csv = False) -> None:
     """List training and validation labels that look wrong."""
     from imgtui.tui.cli import model_commands
 
-    model_commands.suspects(run, _format(as_json, as_csv))
+    model_commands.suspects(run, OutputFormat.from_flags(as_json=as_json, as_csv=as_csv))
 
 
-@app.command(rich_help_panel=USE)
+@command(MODEL_PANEL)
 def predict(
     run: RunName,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Picture files, or folders of them.")],
@@ -249,18 +262,12 @@ def predict(
     """Label new pictures. RUN may also be an exported folder."""
     from imgtui.tui.cli import model_commands
 
-    model_commands.predict(run, paths, device, _format(as_json, as_csv))
+    model_commands.predict(run, paths, device, OutputFormat.from_flags(as_json=as_json, as_csv=as_csv))
 
 
-@app.command(rich_help_panel=USE)
+@command(MODEL_PANEL)
 def export(run: RunName, folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")]) -> None:
     """Write the model as ONNX and safetensors, with its preprocessing."""
     from imgtui.tui.cli import model_commands
 
     model_commands.export(run, folder)
-
-
-def _format(as_json: bool, as_csv: bool) -> str:
-    if as_json and as_csv:
-        raise InputError("--json and --csv both write to stdout. Give one.")
-    return "json" if as_json else "csv" if as_csv else "text"

@@ -2,38 +2,44 @@
 
 from pathlib import Path
 
-from imgtui.engine import api, storage
-from imgtui.engine.data.dataset import Dataset, open_dataset
-from imgtui.engine.errors import InputError
-from imgtui.engine.runs.settings import Settings
-from imgtui.engine.runs.testing import retire_spent
-from imgtui.engine.text import count, size_in_words
-from imgtui.tui.cli.output import Meter, err, out, print_json
+from imgtui.engine.api import storage
+from imgtui.engine.api.basics import InputError, count, size_in_words
+from imgtui.engine.api.datasets import Dataset, open_dataset, retire_evaluated
+from imgtui.engine.api.settings import Settings
+from imgtui.tui.cli.output import err, out, print_json
+from imgtui.tui.cli.progress_bar import ProgressBar
 from imgtui.tui.cli.summaries import print_dataset
 
 
-def inspect(data: Path, asked: Settings, *, files: bool, as_json: bool) -> None:
-    with Meter() as meter:
-        dataset = api.inspect(data, meter, **asked.given())
-    _show(dataset, files=files, as_json=as_json)
+def inspect(data: Path, settings: Settings, *, files: bool, as_json: bool) -> None:
+    with ProgressBar() as progress:
+        dataset = open_dataset(data, settings.split_options(), progress)
+    _print(dataset, files=files, as_json=as_json)
 
 
-def split(data: Path, asked: Settings, *, redeal: bool, retire_test: bool, no_test_dir: bool, as_json: bool) -> None:
-    if not (redeal or retire_test or no_test_dir or asked.split_options()):
+def split(
+    data: Path, settings: Settings, *, resplit: bool, retire_test: bool, no_test_dir: bool, as_json: bool
+) -> None:
+    options = settings.split_options()
+    if not (resplit or retire_test or no_test_dir or options):
         raise InputError(
             "Say what to change: --redeal, --retire-test or --no-test-dir. `imgtui inspect` shows the split."
         )
-    options = asked.split_options() | ({"test_dir": None} if no_test_dir else {})
-    with Meter() as meter:
+    if no_test_dir:
+        options = options | {"test_dir": None}
+
+    with ProgressBar() as progress:
         if retire_test:
-            retired = retire_spent(open_dataset(data, {} if redeal else options, meter))
-            meter.clear()
+            # Options that need a new split would be refused here. They are applied below.
+            options_now = {} if resplit else options
+            retired = retire_evaluated(open_dataset(data, options_now, progress))
+            progress.clear()
             err.line(f"{count(retired, 'spent test image')} will now be trained on.")
-        dataset = open_dataset(data, options, meter, redeal=redeal)
-    _show(dataset, files=False, as_json=as_json)
+        dataset = open_dataset(data, options, progress, resplit=resplit)
+    _print(dataset, files=False, as_json=as_json)
 
 
-def _show(dataset: Dataset, *, files: bool, as_json: bool) -> None:
+def _print(dataset: Dataset, *, files: bool, as_json: bool) -> None:
     if as_json:
         print_json(dataset.to_json(files=files))
         return
@@ -41,22 +47,23 @@ def _show(dataset: Dataset, *, files: bool, as_json: bool) -> None:
     if files:
         out.line()
         rows = [(file["split"], file["class"], file["path"]) for file in dataset.to_json(files=True)["files"]]
-        out.table(("split", "class", "path"), rows, "<<<")
+        out.table(("split", "class", "path"), rows, align="<<<")
 
 
 def cache(*, clear: bool, as_json: bool) -> None:
     if clear:
-        err.line(f"Cleared {size_in_words(storage.clear_cache())}.")
-    stored, cached = storage.disk_use()
+        cleared_bytes = storage.clear_cache()
+        err.line(f"Cleared {size_in_words(cleared_bytes)}.")
+    home_bytes, cache_bytes = storage.disk_use()
+    home_folder = str(storage.home())
+    cache_folder = str(storage.cache())
     if as_json:
-        print_json(
-            {"home": str(storage.home()), "home_bytes": stored, "cache": str(storage.cache()), "cache_bytes": cached}
-        )
+        print_json({"home": home_folder, "home_bytes": home_bytes, "cache": cache_folder, "cache_bytes": cache_bytes})
         return
     rows = [
-        ("runs, splits, ledger", size_in_words(stored), str(storage.home())),
-        ("cache", size_in_words(cached), str(storage.cache())),
+        ("runs, splits, ledger", size_in_words(home_bytes), home_folder),
+        ("cache", size_in_words(cache_bytes), cache_folder),
     ]
-    out.table(("what", "size", "where"), rows, "<><")
-    if cached:
+    out.table(("what", "size", "where"), rows, align="<><")
+    if cache_bytes:
         out.line("`imgtui cache --clear` deletes the cache, which loses only time.", "dim")

@@ -3,26 +3,28 @@
 import sys
 from pathlib import Path
 
-from imgtui.engine.errors import InputError
-from imgtui.engine.runs.settings import Settings
+from imgtui.engine.api.basics import InputError
+from imgtui.engine.api.settings import Settings
 
 
-def open_dashboard(data: Path | None, asked: Settings, run: str | None = None) -> None:
+def open_dashboard(data: Path | None, settings: Settings, run: str | None = None) -> None:
+    """Run the dashboard, and then end the program."""
     if data and not data.expanduser().is_dir():
-        from imgtui.engine.data.layout import existing_folder
+        from imgtui.engine.api.datasets import existing_folder
 
-        existing_folder(data)
-    need_a_terminal()
+        existing_folder(data)  # It raises, with the reason.
+    require_terminal()
     from imgtui.tui.app import Dashboard
 
-    dashboard = Dashboard(data, asked, run)
-    if isinstance(parting := dashboard.run(), Exception):
-        raise parting
-    if parting:
-        print(parting)
+    dashboard = Dashboard(data, settings, run)
+    outcome = dashboard.run()
+    if isinstance(outcome, Exception):
+        raise outcome
+    if outcome:
+        print(outcome)
     sys.exit(dashboard.return_code)
 
 
-def need_a_terminal() -> None:
+def require_terminal() -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError("The dashboard needs a terminal. Over SSH, use `ssh -t`; in a script, add --headless.")

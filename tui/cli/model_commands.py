@@ -1,91 +1,117 @@
 """predict, export and suspects."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rich.cells import cell_len
 
-from imgtui.engine import api, storage
-from imgtui.engine.errors import InputError
-from imgtui.engine.runs import words
-from imgtui.engine.scoring.answers import Prediction
-from imgtui.engine.text import printable
+from imgtui.engine.api import storage
+from imgtui.engine.api.basics import InputError, printable
+from imgtui.engine.api.models import Prediction, Suspect, load_model
+from imgtui.engine.api.models import export as export_run
+from imgtui.engine.api.models import suspects as find_suspects
+from imgtui.engine.api.runs import words
 from imgtui.tui import phrases, sheets
-from imgtui.tui.cli.output import Meter, err, out, print_json
+from imgtui.tui.cli.options import OutputFormat
+from imgtui.tui.cli.output import err, out, pad, print_json
+from imgtui.tui.cli.progress_bar import ProgressBar
 
-MOST_SUSPECTS = 40
+MAX_SUSPECTS = 40
+MIN_LABEL_WIDTH = 12
+PERCENT_WIDTH = len(" 100.0 %")
 
 
-def predict(source: str, paths: list[Path], device: str | None, form: str) -> None:
+def predict(source: str, paths: list[Path], device: str | None, output_format: OutputFormat) -> None:
     if not any(path.expanduser().exists() for path in paths):
         raise InputError(f"{paths[0]} does not exist. Give picture files, or folders that hold some.")
-    with Meter() as meter:
-        model = api.load_model(source, device, meter)
-
-        def rows() -> Iterator[Prediction]:
-            for prediction in stream:
-                if sys.stdout.isatty():
-                    meter.clear()
-                yield prediction
-
-        stream = model.stream(paths, meter)
-        if form == "json":
-            _print_json_array(rows())
-        elif form == "csv":
-            sheets.predictions(rows()).write(sys.stdout)
+    with ProgressBar() as progress:
+        model = load_model(source, device, progress)
+        predictions = _clearing_the_bar(model.stream(paths, progress), progress)
+        if output_format is OutputFormat.JSON:
+            _print_json_array(predictions)
+        elif output_format is OutputFormat.CSV:
+            sheets.predictions(predictions).write(sys.stdout)
         else:
-            _print_table(rows(), max(12, *(cell_len(printable(name)) for name in model.classes)))
+            _print_predictions(predictions, model.classes)
 
 
-def _print_json_array(predictions: Iterator[Prediction]) -> None:
-    separator = "["
+def _clearing_the_bar(predictions: Iterable[Prediction], progress: ProgressBar) -> Iterator[Prediction]:
+    """On a terminal, a row would be printed over the bar."""
+    for prediction in predictions:
+        if sys.stdout.isatty():
+            progress.clear()
+        yield prediction
+
+
+def _print_json_array(predictions: Iterable[Prediction]) -> None:
+    """Print each as it comes. The array is closed even after an error."""
+    is_open = False
     try:
         for prediction in predictions:
-            sys.stdout.write(f"{separator}\n{storage.to_json(vars(prediction))}")
-            separator = ","
+            separator = "," if is_open else "["
+            sys.stdout.write(f"{separator}\n{storage.to_json(prediction.to_json())}")
+            is_open = True
     except BaseException as error:
-        error.after_output = separator == ","  # type: ignore[attr-defined]
+        # `main` must not print the error as a second document.
+        error.after_output = is_open  # type: ignore[attr-defined]
         raise
     finally:
-        if separator == ",":
+        if is_open:
             print("\n]")
 
 
-def _print_table(predictions: Iterator[Prediction], width: int) -> None:
-    def line(label: str, confidence: str, unsure: str, runner_up: str, rest: str) -> str:
-        label, runner_up = (
-            printable(text) + " " * (room - cell_len(printable(text)))
-            for text, room in ((label, width), (runner_up, width + 8))
-        )
-        return f"{label}  {confidence:>10}  {unsure:6}  {runner_up}  {printable(rest)}"
+def _print_predictions(predictions: Iterable[Prediction], classes: list[str]) -> None:
+    """Print each as it comes, so the columns' widths follow from the classes and not from the rows."""
+    longest_class = max(cell_len(printable(name)) for name in classes)
+    label_width = max(MIN_LABEL_WIDTH, longest_class)
+
+    def line(label: str, confidence: str, unsure: str, runner_up: str, path: str) -> str:
+        label = pad(printable(label), label_width)
+        runner_up = pad(printable(runner_up), label_width + PERCENT_WIDTH)
+        return f"{label}  {confidence:>10}  {unsure:6}  {runner_up}  {printable(path)}"
 
     out.line(line("label", "confidence", "", "runner-up", "path"), "dim")
-    for each in predictions:
-        runner_up = "".join(f"{name} {words.percent(share)}" for name, share in each.runners_up[:1])
-        confidence = "" if each.confidence is None else words.percent(each.confidence)
-        rest = f"{each.path}  ({each.note})" if each.note else str(each.path)
-        print(line(each.label or "–", confidence, "unsure" * (each.unsure and bool(each.label)), runner_up, rest))
+    for prediction in predictions:
+        confidence = "" if prediction.confidence is None else words.percent(prediction.confidence)
+        unsure = "unsure" if prediction.label and prediction.unsure else ""
+        runner_up = ""
+        if prediction.runners_up:
+            name, probability = prediction.runners_up[0]
+            runner_up = f"{name} {words.percent(probability)}"
+        path = str(prediction.path)
+        if prediction.note:
+            path += f"  ({prediction.note})"
+        print(line(prediction.label or "–", confidence, unsure, runner_up, path))
 
 
 def export(name: str, folder: Path) -> None:
-    with Meter() as meter:
-        checked = api.export(name, folder, meter)
-    out.prose(*phrases.exported(folder, checked))
+    with ProgressBar() as progress:
+        images_checked = export_run(name, folder, progress)
+    out.prose(*phrases.exported(folder, images_checked))
 
 
-def suspects(name: str, form: str) -> None:
-    with Meter() as meter:
-        found = api.suspects(name, meter)
+def suspects(name: str, output_format: OutputFormat) -> None:
+    with ProgressBar() as progress:
+        found = find_suspects(name, progress)
     sheet = sheets.suspects(found)
-    if form == "json":
+    if output_format is OutputFormat.JSON:
         print_json([dict(zip(sheet.headings, row, strict=True)) for row in sheet.rows])
-    elif form == "csv":
+    elif output_format is OutputFormat.CSV:
         sheet.write(sys.stdout)
-    elif not found:
-        out.line("No label looks wrong.")
+    elif found:
+        _print_suspects(found)
     else:
-        rows = [(each.path, each.split, each.truth, each.prediction, words.percent(each.confidence)) for each in found]
-        out.table(sheet.headings[:5], rows[:MOST_SUSPECTS], "<<<<>")
-        more = f"--csv lists all {len(rows):,}." * (len(rows) > MOST_SUSPECTS)
-        err.prose("Most suspect first. Look before you relabel: the model may be the one that is wrong.", more)
+        out.line("No label looks wrong.")
+
+
+def _print_suspects(found: list[Suspect]) -> None:
+    rows = [
+        (suspect.path, suspect.split, suspect.truth, suspect.prediction, words.percent(suspect.confidence))
+        for suspect in found[:MAX_SUSPECTS]
+    ]
+    out.table(("path", "split", "label", "likelier", "confidence"), rows, align="<<<<>")
+    advice = ["Most suspect first. Look before you relabel: the model may be the one that is wrong."]
+    if len(found) > MAX_SUSPECTS:
+        advice.append(f"--csv lists all {len(found):,}.")
+    err.prose(*advice)

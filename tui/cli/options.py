@@ -1,33 +1,39 @@
-"""The flags that follow from the declared settings, and the command group that has a default command."""
+"""The arguments and flags that several commands share, and those that follow from the declared settings."""
 
-import difflib
 import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
+from enum import Enum, auto
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
 
-from imgtui.engine.errors import InputError
-from imgtui.engine.runs.catalog import MODELS
-from imgtui.engine.runs.settings import SETTINGS, Settings, flag, read_config
+from imgtui.engine.api.basics import InputError
+from imgtui.engine.api.settings import MODELS, SETTINGS, Group, Settings, flag, read_config
 
-DEFAULT_COMMAND = "train"
-OWN_FLAGS = ("--help", "-h", "--version", "--install-completion", "--show-completion")
+Command = Callable[..., None]
 
 
-def _run_names(incomplete: str) -> list[str]:
-    from imgtui.engine.runs.store import all_runs
+def _complete_run_name(incomplete: str) -> list[str]:
+    from imgtui.engine.api.runs import all_runs
 
-    names = ["last", *(name for run in all_runs() for name in (run.id, run.record.name) if name)]
-    # A shell would act on whatever else a name holds.
-    return [name for name in names if name.startswith(incomplete) and name.replace("-", "").replace("_", "").isalnum()]
+    names = ["last"]
+    for run in all_runs():
+        names.append(run.id)
+        if run.record.name:
+            names.append(run.record.name)
+    return [name for name in names if name.startswith(incomplete) and _is_safe_in_a_shell(name)]
 
 
-RunName = Annotated[str, typer.Argument(metavar="RUN", help="An id, a name, or `last`.", autocompletion=_run_names)]
+def _is_safe_in_a_shell(name: str) -> bool:
+    return name.replace("-", "").replace("_", "").isalnum()
+
+
+RunName = Annotated[
+    str, typer.Argument(metavar="RUN", help="An id, a name, or `last`.", autocompletion=_complete_run_name)
+]
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="A folder with one subfolder of pictures per class.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
@@ -35,80 +41,75 @@ Headless = Annotated[bool, typer.Option("--headless", help="No dashboard: print 
 Reuse = Annotated[bool, typer.Option("--reuse-test", help="Also score test images that have been looked at before.")]
 
 
-def with_settings(*groups: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command a flag for each setting of these groups, and --config. It gets them all as `asked`."""
+class OutputFormat(Enum):
+    TEXT = auto()
+    JSON = auto()
+    CSV = auto()
+
+    @classmethod
+    def from_flags(cls, *, as_json: bool, as_csv: bool) -> "OutputFormat":
+        if as_json and as_csv:
+            raise InputError("--json and --csv both write to stdout. Give one.")
+        if as_json:
+            return cls.JSON
+        if as_csv:
+            return cls.CSV
+        return cls.TEXT
+
+
+def with_settings(*groups: Group) -> Callable[[Command], Command]:
+    """Give a command a flag for each setting of these groups, and --config. It gets them all as `settings`."""
     names = [name for name, setting in SETTINGS.items() if setting.group in groups]
+    config_option = typer.Option(
+        "--config", metavar="FILE", help="These settings as TOML. Flags win.", rich_help_panel=groups[0]
+    )
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+    def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def collect(config: Path | None, **values: Any) -> None:
-            flags = {name: value for name in names if (value := values.pop(name)) is not None}
-            given = Settings.of(flags)
-            # By name, since `--model auto` must override the file too.
-            asked = replace(
-                read_config(config) if config else Settings(), **{name: getattr(given, name) for name in flags}
-            )
-            command(asked=asked, **values)
+        def wrapper(config: Path | None, **arguments: Any) -> None:
+            flags = {name: arguments.pop(name) for name in names}
+            command(settings=_merge(config, flags), **arguments)
 
-        config = typer.Option(
-            "--config", metavar="FILE", help="These settings as TOML. Flags win.", rich_help_panel=groups[0]
-        )
-        added = {name: _option(name) for name in names} | {"config": Annotated[Path | None, config]}
-        parameters = [each for each in inspect.signature(command).parameters.values() if each.name != "asked"]
-        parameters += [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-            for name, kind in added.items()
-        ]
-        collect.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        collect.__annotations__ = {each.name: each.annotation for each in parameters}
-        return collect
+        # Typer makes the flags from a function's signature, so the wrapper gets one that lists them.
+        own_parameters = inspect.signature(command).parameters.values()
+        parameters = [parameter for parameter in own_parameters if parameter.name != "settings"]
+        parameters += [_keyword_parameter(name, _setting_option(name)) for name in names]
+        parameters.append(_keyword_parameter("config", Annotated[Path | None, config_option]))
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return wrapper
 
     return decorate
 
 
-def _option(name: str) -> Any:
+def _merge(config: Path | None, flags: dict[str, Any]) -> Settings:
+    """The file's settings, overridden by the flags that were given."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    from_flags = Settings.of(given)
+    from_file = read_config(config) if config else Settings()
+    # By name, since `--model auto` parses to None and must override the file too.
+    overrides = {name: getattr(from_flags, name) for name in given}
+    return replace(from_file, **overrides)
+
+
+def _keyword_parameter(name: str, annotation: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _setting_option(name: str) -> Any:
+    """The annotation that makes a setting a flag."""
     setting = SETTINGS[name]
-    text = setting.help if setting.default in ("auto", "none") else f"{setting.help} Default: {setting.default}."
-    shared: dict[str, Any] = {"help": text, "rich_help_panel": setting.group, "show_default": False}
+    help_text = setting.help
+    if setting.default is not None:
+        help_text += f" Default: {setting.default_in_words}."
+    details: dict[str, Any] = {"help": help_text, "rich_help_panel": setting.group, "show_default": False}
+
     if setting.kind is bool:
-        return Annotated[bool | None, typer.Option(f"{flag(name)}/{flag(f'no_{name}')}", **shared)]
-    if choices := MODELS if name == "model" else setting.choices:
-        shared["autocompletion"] = lambda incomplete: [choice for choice in choices if choice.startswith(incomplete)]
+        on_and_off = flag(name) + "/" + flag(f"no_{name}")
+        return Annotated[bool | None, typer.Option(on_and_off, **details)]
+
+    choices = MODELS if name == "model" else setting.choices
+    if choices:
+        details["autocompletion"] = lambda incomplete: [choice for choice in choices if choice.startswith(incomplete)]
     # As text, so that the setting's own check words the error.
-    return Annotated[str | None, typer.Option(flag(name), metavar=setting.metavar, **shared)]
-
-
-class WithDefaultCommand(TyperGroup):
-    """`imgtui DATA` is `imgtui train DATA`, and the help and the completion show that command's flags."""
-
-    _showing_help = False
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        self._mark_flags_valueless(ctx)
-        first = args[0] if args else None
-        if first in self.commands or first in OWN_FLAGS or (first is None and ctx.resilient_parsing):
-            return super().parse_args(ctx, args)
-        mistyped = first and not ctx.resilient_parsing and not Path(first).exists()
-        if mistyped and (close := difflib.get_close_matches(str(first), self.commands, 1, 0.75)):
-            raise InputError(f"There is no folder or command called {first}. Did you mean `imgtui {close[0]}`?")
-        return super().parse_args(ctx, [DEFAULT_COMMAND, *args])
-
-    def get_params(self, ctx: Any) -> list[Any]:
-        own = super().get_params(ctx)
-        if not (self._showing_help or ctx.resilient_parsing):
-            return own
-        return [*(each for each in self.commands[DEFAULT_COMMAND].params if each.opts[0].startswith("-")), *own]
-
-    def _mark_flags_valueless(self, ctx: Any) -> None:
-        # Not at construction: Typer adds its help and completion flags after that.
-        for command in (self, *self.commands.values()):
-            for parameter in command.get_params(ctx):
-                if getattr(parameter, "is_flag", False):
-                    parameter.metavar = ""  # Typer would print <bool>, as if the flag took a value.
-
-    def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        return ["[DATA] [OPTIONS]  or  imgtui COMMAND ..."]
-
-    def format_help(self, ctx: Any, formatter: Any) -> None:
-        self._showing_help = True
-        super().format_help(ctx, formatter)
+    return Annotated[str | None, typer.Option(flag(name), metavar=setting.metavar, **details)]

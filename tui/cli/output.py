@@ -1,8 +1,6 @@
 """Writing to the terminal and to pipes. Results go to stdout and everything else to stderr."""
 
-import sys
 import textwrap
-import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,14 +8,12 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from imgtui.engine import storage
-from imgtui.engine.runs.pulse import Pacer
-from imgtui.engine.text import printable
-from imgtui.tui.phrases import pace
+from imgtui.engine.api import storage
+from imgtui.engine.api.basics import printable
 
-SECONDS_BETWEEN_LINES = 15
-# Stages that are over in a moment would only clutter a log.
-SECONDS_BEFORE_A_LINE = 1
+MAX_PROSE_WIDTH = 120
+# In a pipe a paragraph stays on one line, for grep.
+UNLIMITED_WIDTH = 10**6
 
 
 class Printer:
@@ -33,71 +29,39 @@ class Printer:
             print(printable(text), file=self.console.file, flush=True)
 
     def prose(self, *sentences: str, style: str = "", indent: str = "") -> None:
-        width = min(self.console.width, 120) if self.console.is_terminal else 10**6
-        text = printable(" ".join(filter(None, sentences)))
-        for line in textwrap.wrap(
-            text,
+        """One wrapped paragraph. Empty sentences are skipped."""
+        width = min(self.console.width, MAX_PROSE_WIDTH) if self.console.is_terminal else UNLIMITED_WIDTH
+        paragraph = " ".join(sentence for sentence in sentences if sentence)
+        wrapped = textwrap.wrap(
+            printable(paragraph),
             width,
             initial_indent=indent,
             subsequent_indent=" " * len(indent),
             break_long_words=False,
             break_on_hyphens=False,
-        ):
+        )
+        for line in wrapped:
             self.line(line, style)
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> None:
         """`align` has `<` or `>` for each column."""
-        lines = [[printable(cell) for cell in row] for row in (headings, *rows)]
-        widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-        for number, cells in enumerate(lines):
-            gaps = [" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)]
-            padded = (
-                cell + gap if side == "<" else gap + cell for cell, gap, side in zip(cells, gaps, align, strict=True)
-            )
-            self.line("  ".join(padded).rstrip(), "" if number else "dim")
+        table = [[printable(cell) for cell in row] for row in (headings, *rows)]
+        widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+        for number, cells in enumerate(table):
+            padded = [pad(cell, width, side) for cell, width, side in zip(cells, widths, align, strict=True)]
+            style = "dim" if number == 0 else ""
+            self.line("  ".join(padded).rstrip(), style)
 
 
-out, err = Printer(), Printer(stderr=True)
+out = Printer()
+err = Printer(stderr=True)
+
+
+def pad(text: str, width: int, align: str = "<") -> str:
+    """Like `str.ljust` or `str.rjust`, but a wide character counts as two columns."""
+    padding = " " * (width - cell_len(text))
+    return text + padding if align == "<" else padding + text
 
 
 def print_json(document: Any) -> None:
     print(storage.to_json(document), flush=True)
-
-
-class Meter:
-    """A `Progress`: a bar on a terminal, and a plain line now and then in a pipe."""
-
-    def __init__(self) -> None:
-        self._pacer, self._due, self._shown = Pacer(), time.monotonic() + SECONDS_BEFORE_A_LINE, ""
-
-    def __enter__(self) -> "Meter":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.clear()
-
-    def __call__(self, stage: str, done: int, total: int) -> None:
-        is_new = stage != self._pacer.pulse.stage
-        self._pacer(stage, done, total)
-        now, terminal = time.monotonic(), err.console.is_terminal
-        if is_new:
-            # What a stage will cost in disk or download is said before it is spent.
-            self._due = now + (0 if terminal or stage.endswith((")", "cache")) else SECONDS_BEFORE_A_LINE)
-        if now < self._due:
-            return
-        self._due = now + (0.1 if terminal else SECONDS_BETWEEN_LINES)
-        share, remark = f" {100 * done // total} %" if total else "…", pace(self._pacer.pulse)
-        if not terminal:
-            err.line(f"{stage}{share} {remark}".rstrip())
-            return
-        filled = 20 * done // total if total else 0
-        bar = f" {'━' * filled}{'─' * (20 - filled)}" if total else ""
-        if (line := f"{printable(stage)}{bar}{share} {remark}"[: err.console.width - 1]) != self._shown:
-            self._shown = line
-            print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
-
-    def clear(self) -> None:
-        """Before anything else is printed."""
-        if self._shown:
-            self._shown = ""
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)

@@ -5,113 +5,140 @@ from pathlib import Path
 
 import typer
 
-from imgtui.engine import api
-from imgtui.engine.errors import DamagedError
-from imgtui.engine.runs import control, store, words
-from imgtui.engine.runs.report import headline_json
-from imgtui.engine.runs.state import RunState
-from imgtui.engine.runs.testing import Offer
+from imgtui.engine.api.basics import DamagedError
+from imgtui.engine.api.models import TestRequest, evaluate_test
+from imgtui.engine.api.runs import NO_RUNS, RunState, all_runs, damaged_runs, find_run, summary_json, words
+from imgtui.engine.api.runs import compare as compare_runs
+from imgtui.engine.api.runs import report as report_of
+from imgtui.engine.api.training import control
 from imgtui.tui import phrases, sheets
-from imgtui.tui.cli.output import Meter, err, out, print_json
-from imgtui.tui.cli.summaries import MOST_CLASSES, print_report
+from imgtui.tui.cli.options import OutputFormat
+from imgtui.tui.cli.output import err, out, print_json
+from imgtui.tui.cli.progress_bar import ProgressBar
+from imgtui.tui.cli.summaries import MAX_CLASSES, print_report
+
+RUN_HEADINGS = ("run", "name", "state", "validation", "balanced", "time", "test", "model", "data", "started")
 
 
 def list_runs(*, as_json: bool) -> None:
-    runs = store.all_runs()
+    runs = all_runs()
     states = [RunState(run, epochs=False) for run in runs]
-    for damaged in store.damaged_runs(runs):
+    for damaged in damaged_runs(runs):
         err.prose(f"Run {damaged} is damaged and cannot be listed. `imgtui report {damaged}` says more.", indent="! ")
     if as_json:
-        print_json([headline_json(state) for state in states])
-    elif not states:
-        err.line(store.NO_RUNS)
+        print_json([summary_json(state) for state in states])
+    elif states:
+        out.table(RUN_HEADINGS, [_run_row(state) for state in states], align="<<<<>><<<<")
     else:
-        headings = ("run", "name", "state", "validation", "balanced", "time", "test", "model", "data", "started")
-        out.table(headings, map(_row, states), "<<<<>><<<<")
+        err.line(NO_RUNS)
 
 
-def _row(state: RunState) -> tuple[str, ...]:
-    record, test = state.run.record, state.test()
-    tested = f"{words.accuracy(test[0])} ({test[0].n:,})" + f", look {test[1]}" * (test[1] > 1) if test else "locked"
-    model, figures = Path(state.plan.model).name if state.plan else "–", phrases.run_cells(state)[2:]
+def _run_row(state: RunState) -> tuple[str, ...]:
+    record = state.run.record
+    cells = phrases.run_cells(state)
     return (
         state.run.id,
         record.name or "",
         state.status,
-        *figures,
-        tested,
-        model,
+        cells.validation,
+        cells.balanced,
+        cells.time,
+        _test_cell(state),
+        Path(state.recipe.model).name if state.recipe else "–",
         Path(record.data).name,
         words.when(record.created),
     )
 
 
+def _test_cell(state: RunState) -> str:
+    look = state.latest_look()
+    if look is None:
+        return "locked"
+    cell = f"{words.accuracy(look.headline)} ({look.headline.n:,})"
+    if look.number > 1:
+        cell += f", look {look.number}"
+    return cell
+
+
 def stop(name: str) -> None:
-    run = control.latest_of_series(store.find_run(name))
-    if not RunState(run).live:
+    run = control.latest_of_series(find_run(name))
+    last_state = RunState(run)
+    if not last_state.live:
         err.line(f"Run {run.label} is not running.")
         return
     control.ask_to_stop(run)
-    with Meter() as meter:
-        for state in control.follow_series(run):  # noqa: B007
-            meter("stopping", 0, 0)
-    out.prose(f"Run {state.run.label}.", phrases.how_it_ended(state))
+    with ProgressBar() as progress:
+        for state in control.follow_series(run):
+            last_state = state
+            progress("stopping", 0, 0)
+    out.prose(f"Run {last_state.run.label}.", phrases.how_it_ended(last_state))
 
 
 def delete(name: str) -> None:
-    run = store.find_run(name, only_one=True)
+    run = find_run(name, only_one=True)
     control.delete(run)
     out.line(f"Deleted run {run.id}.")
 
 
 def test(name: str, *, yes: bool, test_dir: Path | None, reuse: bool, as_json: bool) -> None:
-    run = store.find_run(name)
-    before = len(run.look_files())
-    with Meter() as meter:
+    run = find_run(name)
+    looks_before = len(run.look_files())
+    with ProgressBar() as progress:
 
-        def confirm(offer: Offer) -> bool:
-            meter.clear()
-            err.prose(*phrases.offer_terms(offer, reuse=reuse))
-            return yes or (sys.stdin.isatty() and typer.confirm("Evaluate the test set now?", err=True))
+        def confirm(request: TestRequest) -> bool:
+            progress.clear()
+            err.prose(*phrases.terms_of_test(request, reuse=reuse))
+            if yes:
+                return True
+            if not sys.stdin.isatty():
+                return False
+            return typer.confirm("Evaluate the test set now?", err=True)
 
-        look = api.evaluate_test(run, confirm=confirm, reuse=reuse, test_dir=test_dir, progress=meter)
-    if len(run.look_files()) == before:
+        look = evaluate_test(run, confirm=confirm, reuse=reuse, test_dir=test_dir, progress=progress)
+    if len(run.look_files()) == looks_before:
         err.line(f"This run has been tested on these images. Its result of {words.when(look.time)} is shown again.")
-    result = api.report(run)
-    result.looks = [*(other for other in result.looks if other.time != look.time), look]
-    print_json(result.to_json()) if as_json else print_report(result)
+
+    # A report leads with its last look, and one that is shown again may not be the newest.
+    run_report = report_of(run)
+    other_looks = [other for other in run_report.looks if other.time != look.time]
+    run_report.looks = [*other_looks, look]
+    if as_json:
+        print_json(run_report.to_json())
+    else:
+        print_report(run_report)
 
 
-def report(name: str, html: Path | None, form: str) -> None:
-    result = api.report(name)
+def report(name: str, html: Path | None, output_format: OutputFormat) -> None:
+    run_report = report_of(name)
     try:
-        _ = result.validation
+        _ = run_report.validation  # It is read from disk on first use.
     except DamagedError as error:  # The epochs and the settings are still worth showing.
         err.prose(str(error), indent="! ")
-        result.validation = None
+        run_report.validation = None
     if html:
         from imgtui.tui.page import write_page
 
-        write_page(result, html)
+        write_page(run_report, html)
         err.line(f"Wrote {html}.")
-    if form == "json":
-        print_json(result.to_json(mistakes=True))
-    elif form == "csv":
-        sheets.mistakes(result).write(sys.stdout)
+    if output_format is OutputFormat.JSON:
+        print_json(run_report.to_json(mistakes=True))
+    elif output_format is OutputFormat.CSV:
+        sheets.mistakes(run_report).write(sys.stdout)
     elif not html:
-        print_report(result, mistakes=True)
+        print_report(run_report, detailed=True)
 
 
-def compare(first: str, second: str, *, as_json: bool) -> None:
-    runs = store.find_run(first), store.find_run(second)
-    result = api.compare(*runs)
+def compare(first_name: str, second_name: str, *, as_json: bool) -> None:
+    first = find_run(first_name)
+    second = find_run(second_name)
+    comparison = compare_runs(first, second)
     if as_json:
-        print_json({"first": runs[0].id, "second": runs[1].id, **result.to_json()})
+        print_json({"first": first.id, "second": second.id, **comparison.to_json()})
         return
-    out.line(f"A is {runs[0].label}, and B is {runs[1].label}.")
-    verdict, *caveats = words.comparison(result)
+    out.line(f"A is {first.label}, and B is {second.label}.")
+    verdict, *caveats = words.comparison(comparison)
     out.prose(verdict, style="bold")
     out.prose(*caveats)
-    if rows := phrases.comparison_rows(result):
+    if rows := phrases.comparison_rows(comparison):
         out.line()
-        out.table(phrases.COMPARISON_HEADINGS, rows[:MOST_CLASSES], "<>>>>")
+        out.table(phrases.COMPARISON_HEADINGS, rows[:MAX_CLASSES], align="<>>>>")

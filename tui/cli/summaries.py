@@ -1,104 +1,130 @@
 """A dataset and a run's report, in print."""
 
-from imgtui.engine.data.dataset import Dataset
-from imgtui.engine.data.images import SPLITS
-from imgtui.engine.runs import words
-from imgtui.engine.runs.history import changes_since_last_run
-from imgtui.engine.runs.report import Report
-from imgtui.engine.scoring.result import Result
-from imgtui.engine.text import some
+from imgtui.engine.api.basics import some
+from imgtui.engine.api.datasets import SPLITS, Dataset
+from imgtui.engine.api.runs import Report, Result, Score, changes_since_last_run, words
 from imgtui.tui import phrases
 from imgtui.tui.cli.output import Printer, out
 
-MOST_CLASSES, MOST_IN_A_MATRIX, MOST_MISTAKES = 25, 12, 30
+MAX_CLASSES = 25
+MAX_MATRIX_CLASSES = 12
+MAX_CONFUSIONS = 12
+MAX_MISTAKES = 30
 
 
 def print_dataset(dataset: Dataset) -> None:
     out.line(f"{dataset.root}: {phrases.dataset_summary(dataset)}", "bold")
     out.line(phrases.dataset_statistics(dataset))
     out.line()
+
     counts = dataset.counts
-    rows = [(name, *(f"{counts[split][name]:,}" for split in SPLITS)) for name in dataset.classes]
-    out.table(("class", *SPLITS), [*rows, ("(all)", *(f"{sum(counts[split].values()):,}" for split in SPLITS))], "<>>>")
+    totals = phrases.split_sizes(dataset)
+    rows = []
+    for name in dataset.classes:
+        rows.append([name] + [f"{counts[split][name]:,}" for split in SPLITS])
+    rows.append(["(all)"] + [f"{totals[split]:,}" for split in SPLITS])
+    out.table(("class", *SPLITS), rows, align="<>>>")
+
     out.line()
     out.prose(*phrases.dataset_notes(dataset, changes_since_last_run(dataset)))
     print_problems(dataset, out)
 
 
-def print_problems(dataset: Dataset, printer: Printer, most_paths: int = 10) -> None:
+def print_problems(dataset: Dataset, printer: Printer, max_paths: int = 10) -> None:
     for problem in dataset.problems:
         printer.prose(problem.message, indent="! ")
-        if problem.paths and most_paths:
-            printer.prose(some(problem.paths, most_paths), style="dim", indent="    ")
+        if problem.paths:
+            printer.prose(some(problem.paths, max_paths), style="dim", indent="    ")
 
 
-def print_report(report: Report, *, mistakes: bool = False) -> None:
-    state, run = report.state, report.run
-    out.prose(
-        f"Run {run.label}.",
-        phrases.how_it_ended(state),
-        phrases.kept_epoch(state),
-        style="bold",
-    )
-    if mistakes and state.plan:
-        out.prose(phrases.plan_line(state))
+def print_report(report: Report, *, detailed: bool = False) -> None:
+    """If `detailed`, with the recipe, the confusions and the mistakes."""
+    state = report.state
+    run = report.run
+    out.prose(f"Run {run.label}.", phrases.how_it_ended(state), phrases.kept_epoch(state), style="bold")
+    if detailed and state.recipe:
+        out.prose(phrases.recipe_line(state))
         out.prose(*state.notes)
     for message in phrases.left_out_of_run(report):
         out.prose(message, indent="! ")
+
     if validation := report.validation:
         out.line()
         out.prose(f"Validation: {words.figure(validation.score, 'validation')}", style="bold")
-        _print_result(validation, mistakes=mistakes)
-        out.prose(*words.flattery(report))
+        _print_result(validation, detailed=detailed)
+        out.prose(*words.validation_caveats(report))
+    _print_test(report, detailed=detailed)
+
+    was_stopped = not state.live and state.exit_status != 0 and not state.error
+    if was_stopped and not report.test:
+        out.line(f"To go on: imgtui resume {run.id} --headless")
+    if detailed:
+        out.line(f"To repeat it: {run.command()}")
+
+
+def _print_test(report: Report, *, detailed: bool) -> None:
     for earlier in report.looks[:-1]:
         out.line()
         out.prose(f"Earlier test, {words.when(earlier.time)}: {words.test_figure(earlier)}")
     out.line()
-    if (look := report.test) and validation:
+    if not report.validation:
+        return
+    if look := report.test:
         out.prose(f"Test: {words.test_figure(look)}", style="bold")
-        _print_result(look.result, mistakes=mistakes)
-        out.prose(*words.left_out(look), words.gap(validation.score.headline, look))
-    elif validation:
-        out.prose(
-            phrases.locked(report),
-            f"Once you have settled on a run: imgtui test {run.id}" * bool(run.record.counts["test"]),
-        )
-    if not state.live and state.exit_status and not state.error and not look:
-        out.line(f"To go on: imgtui resume {run.id} --headless")
-    if mistakes:
-        out.line(f"To repeat it: {run.command()}")
+        _print_result(look.result, detailed=detailed)
+        out.prose(*words.left_out(look), words.gap(report.validation.score.headline, look))
+    else:
+        sentences = [phrases.locked(report)]
+        if phrases.count_test_images(report) > 0:
+            sentences.append(f"Once you have settled on a run: imgtui test {report.run.id}")
+        out.prose(*sentences)
 
 
-def _print_result(result: Result, *, mistakes: bool) -> None:
+def _print_result(result: Result, *, detailed: bool) -> None:
     score = result.score
     out.prose(words.balanced(score), words.mistakes(score), *words.cautions(score))
-    many = len(score.classes) > MOST_CLASSES
-    rows = phrases.class_rows(score, score.worst_first()[:MOST_CLASSES] if many else list(range(len(score.classes))))
-    out.table(phrases.CLASS_HEADINGS, rows, "<>><><")
-    if many:
-        out.line(f"These are the worst {MOST_CLASSES} of {len(score.classes):,} classes; --json has them all.", "dim")
+    _print_classes(score)
     out.prose(*words.confidence(result))
+    if detailed:
+        out.line()
+        _print_confusions(score)
+        _print_mistakes(result)
+        out.line()
+
+
+def _print_classes(score: Score) -> None:
+    classes = len(score.classes)
+    too_many = classes > MAX_CLASSES
+    labels = score.worst_first()[:MAX_CLASSES] if too_many else range(classes)
+    out.table(phrases.CLASS_HEADINGS, phrases.class_rows(score, labels), align="<>><><")
+    if too_many:
+        out.line(f"These are the worst {MAX_CLASSES} of {classes:,} classes; --json has them all.", "dim")
+
+
+def _print_confusions(score: Score) -> None:
+    """The whole matrix or, if that is too wide, its commonest mistakes."""
+    names = score.classes
+    rows = []
+    if len(names) <= MAX_MATRIX_CLASSES:
+        for name, counts in zip(names, score.confusion, strict=True):
+            cells = [f"{number:,}" if number else "·" for number in counts]
+            rows.append([name, *cells])
+        out.table(("true ↓ called →", *names), rows, align="<" + ">" * len(names))
+    else:
+        for target, predicted, number in score.confusions[:MAX_CONFUSIONS]:
+            rows.append([names[target], names[predicted], f"{number:,}"])
+        out.table(("true", "called", "images"), rows, align="<<>")
+
+
+def _print_mistakes(result: Result) -> None:
+    mistakes = result.mistakes()
     if not mistakes:
         return
     out.line()
-    if len(score.classes) <= MOST_IN_A_MATRIX:
-        rows = [
-            (name, *(f"{number:,}" if number else "·" for number in row))
-            for name, row in zip(score.classes, score.confusion, strict=True)
-        ]
-        out.table(("true ↓ called →", *score.classes), rows, "<" + ">" * len(score.classes))
-    else:
-        rows = [
-            (score.classes[truth], score.classes[called], f"{number:,}")
-            for truth, called, number in score.confusions[:MOST_IN_A_MATRIX]
-        ]
-        out.table(("true", "called", "images"), rows, "<<>")
-    if wrong := result.mistakes():
-        out.line()
-        rows = [
-            (each.path, each.truth, each.prediction, words.percent(each.confidence)) for each in wrong[:MOST_MISTAKES]
-        ]
-        out.table(("mistake", "true", "called", "confidence"), rows, "<<<>")
-        if len(wrong) > MOST_MISTAKES:
-            out.line(f"These are the surest {MOST_MISTAKES} of {len(wrong):,}; --csv has them all.", "dim")
-    out.line()
+    rows = [
+        (mistake.path, mistake.truth, mistake.prediction, words.percent(mistake.confidence))
+        for mistake in mistakes[:MAX_MISTAKES]
+    ]
+    out.table(("mistake", "true", "called", "confidence"), rows, align="<<<>")
+    if len(mistakes) > MAX_MISTAKES:
+        out.line(f"These are the surest {MAX_MISTAKES} of {len(mistakes):,}; --csv has them all.", "dim")

@@ -11,24 +11,41 @@ from textual.containers import Horizontal
 from textual.content import Content
 from textual.widgets import Static
 
-from imgtui.engine.data.dataset import Dataset
-from imgtui.engine.data.images import TEST, TRAIN, VAL
-from imgtui.engine.data.pixels import pixels_of
-from imgtui.engine.errors import InputError
-from imgtui.engine.runs.history import Changes
-from imgtui.engine.runs.plan import draft_plan
-from imgtui.engine.text import count
+from imgtui.engine.api.basics import InputError, count
+from imgtui.engine.api.datasets import TEST, TRAIN, VAL, Dataset, Manifest
+from imgtui.engine.api.preview import Previewer
+from imgtui.engine.api.runs import Changes
+from imgtui.engine.api.training import draft_recipe
 from imgtui.tui import phrases
-from imgtui.tui.previewer import Previewer
+from imgtui.tui.panes.base import Pane
 from imgtui.tui.screens.dialogs import ask
-from imgtui.tui.screens.pictures import Item, tiles_of
+from imgtui.tui.screens.pictures import Item, tile_loader
 from imgtui.tui.screens.problems import Problems
-from imgtui.tui.session import Pane, Session
+from imgtui.tui.session import Session
 from imgtui.tui.widgets.gallery import Gallery, Tile
 from imgtui.tui.widgets.table import Table
-from imgtui.tui.widgets.text import ACCENT, BAD, MUTED, WARNING, cell, lines, meter, tell, text, width_of
+from imgtui.tui.widgets.text import (
+    ACCENT,
+    BAD,
+    MUTED,
+    WARNING,
+    Part,
+    cell,
+    column_width,
+    lines,
+    notify_error,
+    progress_lines,
+    text,
+)
 
-MOST_THUMBNAILS = 60
+MAX_THUMBNAILS = 60
+NO_THUMBNAILS = "This class has no training images."
+# The shortest that a class's bar gets, with the gaps between the columns.
+BAR_AND_GAPS_WIDTH = 9
+# A pane of this height has room to name more problems.
+TALL = 30
+PROBLEMS_IF_TALL = 5
+PROBLEMS_IF_SHORT = 2
 
 
 class DataPane(Pane, can_focus=True):
@@ -41,11 +58,12 @@ class DataPane(Pane, can_focus=True):
         Binding("r", "screen.reread", "reread"),
     ]
 
-    def __init__(self, session: Session, id: str) -> None:
-        super().__init__(session, id)
-        self._drawn: Dataset | None = None
-        self._changes: Changes | None = None
-        self._augmented, self._page = False, 0
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._drawn_dataset: Dataset | None = None
+        self._drawn_changes: Changes | None = None
+        self._augmented = False
+        self._thumbnail_page = 0
         self._previewer = Previewer()
 
     def compose(self) -> ComposeResult:
@@ -56,115 +74,31 @@ class DataPane(Pane, can_focus=True):
         yield Static(id="notes", classes="lead")
 
     def on_resize(self) -> None:
-        self._drawn = None
+        self._drawn_dataset = None
         self.show()
 
     def on_unmount(self) -> None:
         self._previewer.close()
 
+    def on_table_moved(self) -> None:
+        self._thumbnail_page = 0
+        self._draw_thumbnails()
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         dataset = self.session.dataset
-        return dataset is not None and (action != "problems" or bool(dataset.problems))
-
-    def show(self) -> None:
-        session, summary = self.session, self.query_one("#summary", Static)
-        self.query_one("#middle").display = session.dataset is not None
-        if not (dataset := session.dataset):
-            self.can_focus = True
-            self.query_one("#notes", Static).update("")
-            self.take_focus()
-            summary.update(
-                lines((session.trouble, BAD), "r reads the folder again, and H goes to the home screen.")
-                if session.trouble
-                else meter(session.reading.pulse)
-            )
-        elif self._drawn is not dataset or self._changes != session.changes:
-            self._drawn, self._changes, self.can_focus = dataset, session.changes, False
-            self._draw(dataset)
-            if self.display:
-                self.take_focus()
-                self.refresh_bindings()
-
-    def _draw(self, dataset: Dataset) -> None:
-        self.query_one("#summary", Static).update(
-            lines((phrases.dataset_summary(dataset), "bold"), phrases.dataset_statistics(dataset))
-        )
-        counts = np.stack([dataset.images.counts(split) for split in (TRAIN, VAL, TEST)], axis=1)
-        counts = np.vstack([counts, counts.sum(axis=0)])
-        digits, largest = max(5, len(f"{counts.max():,}")), counts[:-1].sum(axis=1).max()
-
-        def columns(name: str, numbers: list[str], width: int) -> str:
-            names = width_of(dataset.classes, 5, width - 3 * digits - 9)
-            return cell(name, names) + "".join(f" {number:>{digits}}" for number in numbers) + " "
-
-        def line(row: int, width: int) -> Content:
-            figures = columns(dataset.classes[row], [f"{number:,}" for number in counts[row]], width)
-            length = round((width - text(figures).cell_length) * counts[row].sum() / largest)
-            return text(figures, ("▇" * max(1, length), ACCENT))
-
-        table = self.query_one(Table)
-        table.border_title = text("train {:,} · val {:,} · test {:,}".format(*counts[-1]))
-        table.fill(len(dataset.classes), line, lambda width: columns("class", ["train", "val", "test"], width))
-        most, width = 2 if self.size.height < 30 else 5, max(self.size.width - 4, 20)
-        problems = [(f"! {cell(problem.message, width)}", WARNING) for problem in dataset.problems[:most]]
-        pointer = (f"p shows {count(len(dataset.problems), 'problem')} in full, with the pictures.", MUTED)
-        notes = " ".join(phrases.dataset_notes(dataset, self.session.changes))
-        self.query_one("#notes", Static).update(lines(notes, *problems, pointer if problems else None))
-        self._thumbnails()
-
-    def on_table_moved(self) -> None:
-        self._page = 0
-        self._thumbnails()
-
-    def _thumbnails(self) -> None:
-        if not (dataset := self.session.dataset):
-            return
-        label, gallery, shape = self.query_one(Table).cursor, self.query_one(Gallery), dataset.statistics.shape
-        rows = np.flatnonzero((dataset.images.labels == label) & (dataset.images.splits == TRAIN))
-        images = dataset.images.take(np.roll(rows, -self._page * gallery.capacity)[:MOST_THUMBNAILS])
-        name, empty = dataset.classes[label], "This class has no training images."
-        if not self._augmented:
-            items = [
-                Item(path, content=key) for path, key in zip(images.paths, images.prints["file"].tolist(), strict=True)
-            ]
-            gallery.show(
-                name,
-                len(items),
-                tiles_of(dataset.root, items, shape),
-                shape.width / shape.height,
-                captions=False,
-                empty=empty,
-            )
-            return
-        try:
-            plan = draft_plan(
-                replace(self.session.asked, augment=True),
-                dataset.statistics,
-                dataset.images.counts(TRAIN),
-                gpu=self.session.expects_gpu,
-            )
-        except InputError as error:
-            tell(self, error)
-            return
-
-        def load(positions: range, width: int, height: int) -> list[Tile]:
-            pixels = pixels_of(dataset.root, images.take(np.array(positions, int)), plan.shape)[
-                np.arange(len(positions))
-            ]
-            return [Tile(each) for each in self._previewer.augmented(dataset, plan, pixels)]
-
-        gallery.say("Starting torch to augment them…")
-        gallery.show(
-            f"{name}, augmented", len(images), load, plan.shape.width / plan.shape.height, captions=False, empty=empty
-        )
+        if dataset is None:
+            return False
+        if action == "problems":
+            return bool(dataset.problems)
+        return True
 
     def action_augmented(self) -> None:
         self._augmented = not self._augmented
-        self._thumbnails()
+        self._draw_thumbnails()
 
     def action_more(self) -> None:
-        self._page += 1
-        self._thumbnails()
+        self._thumbnail_page += 1
+        self._draw_thumbnails()
 
     def action_problems(self) -> None:
         if self.session.dataset:
@@ -174,6 +108,117 @@ class DataPane(Pane, can_focus=True):
     async def action_split(self) -> None:
         from imgtui.tui.screens.split import SplitScreen
 
-        if self.session.dataset and (dataset := await ask(self, SplitScreen(self.session.dataset))):
+        if not self.session.dataset:
+            return
+        if dataset := await ask(self, SplitScreen(self.session.dataset)):
             self.session.dataset = dataset
             self.show()
+
+    def show(self) -> None:
+        dataset = self.session.dataset
+        self.query_one("#middle").display = dataset is not None
+        if dataset is None:
+            self._draw_without_dataset()
+            return
+        if dataset is self._drawn_dataset and self.session.changes == self._drawn_changes:
+            return
+
+        self._drawn_dataset = dataset
+        self._drawn_changes = self.session.changes
+        self.can_focus = False  # The table takes the focus now.
+        summary = lines((phrases.dataset_summary(dataset), "bold"), phrases.dataset_statistics(dataset))
+        self.query_one("#summary", Static).update(summary)
+        self._draw_classes(dataset)
+        self._draw_notes(dataset)
+        self._draw_thumbnails()
+        if self.display:
+            self.take_focus()
+            self.refresh_bindings()
+
+    def _draw_without_dataset(self) -> None:
+        self.can_focus = True  # Or its keys would not reach it.
+        self.query_one("#notes", Static).update("")
+        self.take_focus()
+        summary = self.query_one("#summary", Static)
+        if error := self.session.dataset_error:
+            summary.update(lines((error, BAD), "r reads the folder again, and H goes to the home screen."))
+        else:
+            summary.update(progress_lines(self.session.dataset_progress.state))
+
+    def _draw_classes(self, dataset: Dataset) -> None:
+        # Of shape (classes, splits).
+        counts = np.stack([dataset.manifest.counts(split) for split in (TRAIN, VAL, TEST)], axis=1)
+        split_sizes = counts.sum(axis=0)
+        class_sizes = counts.sum(axis=1)
+        largest_class = class_sizes.max()
+        count_width = max(len("train"), len(f"{split_sizes.max():,}"))
+
+        def columns(name: str, numbers: list[str], width: int) -> str:
+            room_for_names = width - len(numbers) * count_width - BAR_AND_GAPS_WIDTH
+            name_width = column_width(dataset.classes, len("class"), room_for_names)
+            return cell(name, name_width) + "".join(f" {number:>{count_width}}" for number in numbers) + " "
+
+        def heading(width: int) -> str:
+            return columns("class", ["train", "val", "test"], width)
+
+        def line(row: int, width: int) -> Content:
+            figures = columns(dataset.classes[row], [f"{number:,}" for number in counts[row]], width)
+            room_for_bar = width - text(figures).cell_length
+            bar_length = max(1, round(room_for_bar * class_sizes[row] / largest_class))
+            return text(figures, ("▇" * bar_length, ACCENT))
+
+        train, val, test = split_sizes
+        table = self.query_one(Table)
+        table.border_title = text(f"train {train:,} · val {val:,} · test {test:,}")
+        table.fill(len(dataset.classes), line, heading)
+
+    def _draw_notes(self, dataset: Dataset) -> None:
+        notes: list[Part] = [" ".join(phrases.dataset_notes(dataset, self.session.changes))]
+        if dataset.problems:
+            named = PROBLEMS_IF_TALL if self.size.height >= TALL else PROBLEMS_IF_SHORT
+            width = max(self.size.width - 4, 20)  # Less the padding and the `! `.
+            for problem in dataset.problems[:named]:
+                notes.append((f"! {cell(problem.message, width)}", WARNING))
+            notes.append((f"p shows {count(len(dataset.problems), 'problem')} in full, with the pictures.", MUTED))
+        self.query_one("#notes", Static).update(lines(*notes))
+
+    def _draw_thumbnails(self) -> None:
+        """Training images of the class at the cursor."""
+        dataset = self.session.dataset
+        if not dataset:
+            return
+        label = self.query_one(Table).cursor
+        rows = np.flatnonzero((dataset.manifest.labels == label) & (dataset.manifest.splits == TRAIN))
+        # After the last page, the first images come round again.
+        skipped = self._thumbnail_page * self.query_one(Gallery).tiles_per_page
+        images = dataset.manifest.take(np.roll(rows, -skipped)[:MAX_THUMBNAILS])
+        if self._augmented:
+            self._show_augmented(dataset, images, f"{dataset.classes[label]}, augmented")
+        else:
+            self._show_originals(dataset, images, dataset.classes[label])
+
+    def _show_originals(self, dataset: Dataset, images: Manifest, title: str) -> None:
+        shape = dataset.statistics.shape
+        file_hashes = images.file_hashes.tolist()
+        items = [Item(path, file_hash=file_hash) for path, file_hash in zip(images.paths, file_hashes, strict=True)]
+        load = tile_loader(dataset.root, items, shape)
+        aspect = shape.width / shape.height
+        self.query_one(Gallery).show(title, len(items), load, aspect, captions=False, empty=NO_THUMBNAILS)
+
+    def _show_augmented(self, dataset: Dataset, images: Manifest, title: str) -> None:
+        settings = replace(self.session.settings, augment=True)
+        train_counts = dataset.manifest.counts(TRAIN)
+        try:
+            recipe = draft_recipe(settings, dataset.statistics, train_counts, gpu=self.session.expects_gpu)
+        except InputError as error:
+            notify_error(self, error)
+            return
+
+        def load(positions: range, width: int, height: int) -> list[Tile]:
+            in_view = images.take(np.array(positions, int))
+            return [Tile(picture) for picture in self._previewer.augmented(dataset, recipe, in_view)]
+
+        aspect = recipe.shape.width / recipe.shape.height
+        gallery = self.query_one(Gallery)
+        gallery.show_message("Starting torch to augment them…")
+        gallery.show(title, len(images), load, aspect, captions=False, empty=NO_THUMBNAILS)

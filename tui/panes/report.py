@@ -1,109 +1,144 @@
 """Pane 4: locked until the user confirms the test, and then the figure to quote."""
 
+from enum import Enum, auto
 from typing import ClassVar
 
 from textual import work
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from imgtui.engine.runs import words
-from imgtui.engine.runs.report import Report
-from imgtui.engine.runs.testing import NO_TEST_SET, Offer, all_used, offer_test
-from imgtui.engine.scoring.result import Result
-from imgtui.engine.scoring.score import Headline
+from imgtui.engine.api import models
+from imgtui.engine.api.models import NO_TEST_SET, TestRequest, all_used, request_test
+from imgtui.engine.api.runs import Headline, Look, Report, words
 from imgtui.tui import phrases
-from imgtui.tui.panes.scored import ScoredPane
-from imgtui.tui.screens.dialogs import Busy, Choose, TorchJob, ask
-from imgtui.tui.widgets.text import ACCENT, GOOD, MUTED, WARNING, cell, lines, tell, text
+from imgtui.tui.panes.scored import ScoredPane, View
+from imgtui.tui.screens.dialogs import ChoiceDialog, ProgressDialog, ask
+from imgtui.tui.torch_job import TorchJob
+from imgtui.tui.widgets.text import ACCENT, BOLD_ACCENT, GOOD, MUTED, WARNING, Part, cell, lines, notify, text
 
-RULER = 40
+MAX_EARLIER_LOOKS = 2
+# The columns of a line that draws an interval.
+NAME_WIDTH = 11
+FIGURE_WIDTH = 26
+SCALE_WIDTH = 40
+WHY_IT_IS_LOCKED = (
+    "A test image gives an honest number only once. After you have seen the result, any further choice is "
+    "fitted to it. So compare runs on validation (screens 3 and 5), and test the one that you settle on."
+)
+
+
+class _Decision(Enum):
+    CANCEL = auto()
+    NEW_IMAGES_ONLY = auto()
+    USED_IMAGES_TOO = auto()
 
 
 class ReportPane(ScoredPane):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("t", "test", "test")]
 
-    def describe(self, report: Report) -> tuple[Result | None, Content, Content]:
-        if not (look := report.test):
-            return None, self._locked(report), text()
-        score, looked = look.result.score, "Looked at once" if look.number == 1 else f"Look {look.number}"
-        above = [text((words.test_figure(look), f"bold {GOOD if look.number == 1 else WARNING}"))]
-        above.append(text(words.balanced(score), (f"  {looked}, {words.when(look.time)}.", MUTED)))
-        if validation := report.validation:
-            above += [*_rulers({"validation": validation.score.headline, "test": score.headline})]
-            above.append(text(words.gap(validation.score.headline, look)))
-        cautions = " ".join(words.cautions(score) + words.left_out(look))
-        earlier = [(f"Earlier: {words.test_figure(each)}.", MUTED) for each in report.looks[-3:-1]]
-        below = lines(
-            words.mistakes(score),
-            (cautions, WARNING) if cautions else None,
-            (" ".join(words.confidence(look.result)), MUTED),
-            *earlier,
-        )
-        return look.result, lines(*above), below
-
-    def _locked(self, report: Report) -> Content:
-        if (size := phrases.locked(report, self.session.dataset)) == NO_TEST_SET:
-            return lines("", size, "", "Here, both are under s on screen 1.")
-        if report.state.live:
-            action = text("Once the run has ended, t evaluates it.")
-        else:
-            action = text(
-                ("t", f"bold {ACCENT}"), f" evaluates run {report.run.label} on it. You will be asked to confirm."
-            )
-        reason = (
-            "A test image gives an honest number only once. After you have seen the result, any further choice is "
-            "fitted to it. So compare runs on validation (screens 3 and 5), and test the one that you settle on."
-        )
-        return lines("", (size, "bold"), "", (reason, MUTED), "", action)
-
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "test":
-            return bool(self.session.state and self.session.state.validation and not self.session.live)
+            state = self.session.state
+            return state is not None and state.validation is not None and not state.live
         return super().check_action(action, parameters)
 
     @work
     async def action_test(self) -> None:
         assert self.session.state
         run = self.session.state.run
-        with TorchJob("imgtui.engine.learn.testing:evaluate_test", run) as job:
-            offer = await ask(self, Busy("Checking the test images", lambda progress: offer_test(run, None, progress)))
-            if not offer:
+        with TorchJob(run) as job:
+            checking = ProgressDialog("Checking the test images", lambda progress: request_test(run, None, progress))
+            request = await ask(self, checking)
+            if not request:
                 return
-            if offer.earlier_look(reuse=False):
-                tell(self, "This run has been tested, and there are no new test images.")
-            elif (reuse := await self._confirm(offer)) is not None:
-                await ask(self, job.busy("Testing", offer, reuse))
-        self.post_message(self.Stale())
+            if request.earlier_look(reuse=False):
+                notify(self, "This run has been tested, and there are no new test images.")
+            else:
+                decision = await self._confirm_test(request)
+                if decision is not _Decision.CANCEL:
+                    reuse = decision is _Decision.USED_IMAGES_TOO
+                    await ask(self, job.dialog("Testing", models.evaluate_confirmed, request, reuse))
+        self.post_message(self.RunChanged())
 
-    async def _confirm(self, offer: Offer) -> bool | None:
-        """Whether to score used images too, or None if the user has not confirmed the test."""
-        if offer.new:
-            choices = {"y": "evaluate"} | ({"r": "reuse the rest too"} if offer.used else {})
-            first = Choose("Evaluate the test set?", phrases.offer_terms(offer, reuse=False), choices)
+    async def _confirm_test(self, request: TestRequest) -> _Decision:
+        if request.new:
+            choices = {"y": "evaluate"}
+            if request.used:
+                choices["r"] = "reuse the rest too"
+            question = ChoiceDialog("Evaluate the test set?", phrases.terms_of_test(request, reuse=False), choices)
         else:
-            first = Choose("The test set has been used", [all_used(len(offer.images))], {"r": "reuse it"})
-        if (choice := await ask(self, first)) != "r":
-            return False if choice else None
-        terms = phrases.offer_terms(offer, reuse=True)
-        second = Choose("Look at used test images again?", terms, {"y": "look again"}, stern=True)
-        return True if await ask(self, second) else None
+            question = ChoiceDialog("The test set has been used", [all_used(request.total)], {"r": "reuse it"})
 
+        choice = await ask(self, question)
+        if choice == "y":
+            return _Decision.NEW_IMAGES_ONLY
+        if choice == "r":
+            terms = phrases.terms_of_test(request, reuse=True)
+            warning = ChoiceDialog("Look at used test images again?", terms, {"y": "look again"}, dangerous=True)
+            if await ask(self, warning):
+                return _Decision.USED_IMAGES_TOO
+        return _Decision.CANCEL
 
-def _rulers(scores: dict[str, Headline]) -> list[Content]:
-    low, high = min(score.interval[0] for score in scores.values()), max(score.interval[1] for score in scores.values())
-    drawn = []
-    for name, score in scores.items():
-        start, middle, end = (
-            round((RULER - 1) * (value - low) / (high - low))
-            for value in (score.interval[0], score.accuracy, score.interval[1])
-        )
-        marks = [" "] * start + ["├"] + ["─"] * (end - start - 1) + ["┤"]
-        marks[middle] = "●"
-        drawn.append(
-            text(
-                cell(name, 11),
-                cell(f"{words.accuracy(score)} ({score.n:,})", 26),
-                ("".join(marks), ACCENT if name == "test" else MUTED),
+    def describe(self, report: Report) -> View:
+        if look := report.test:
+            return View(look.result, _headline(report, look), _remarks(report, look))
+        return View(None, self._locked(report))
+
+    def _locked(self, report: Report) -> Content:
+        dataset = self.session.dataset
+        if phrases.count_test_images(report, dataset) == 0:
+            return lines("", NO_TEST_SET, "", "Here, both are under s on screen 1.")
+        if report.state.live:
+            next_step = text("Once the run has ended, t evaluates it.")
+        else:
+            next_step = text(
+                ("t", BOLD_ACCENT), f" evaluates run {report.run.label} on it. You will be asked to confirm."
             )
-        )
-    return drawn
+        return lines("", (phrases.locked(report, dataset), "bold"), "", (WHY_IT_IS_LOCKED, MUTED), "", next_step)
+
+
+def _headline(report: Report, look: Look) -> Content:
+    score = look.result.score
+    is_first_look = look.number == 1
+    colour = GOOD if is_first_look else WARNING
+    which_look = "Looked at once" if is_first_look else f"Look {look.number}"
+    parts: list[Part] = [
+        (words.test_figure(look), f"bold {colour}"),
+        text(words.balanced(score), (f"  {which_look}, {words.when(look.time)}.", MUTED)),
+    ]
+    if report.validation:
+        validation = report.validation.score.headline
+        test = score.headline
+        ends = [*validation.interval, *test.interval]
+        scale = (min(ends), max(ends))
+        parts.append(_interval_line("validation", validation, scale, MUTED))
+        parts.append(_interval_line("test", test, scale, ACCENT))
+        parts.append(words.gap(validation, look))
+    return lines(*parts)
+
+
+def _remarks(report: Report, look: Look) -> Content:
+    score = look.result.score
+    parts: list[Part] = [words.mistakes(score)]
+    if cautions := words.cautions(score) + words.left_out(look):
+        parts.append((" ".join(cautions), WARNING))
+    parts.append((" ".join(words.confidence(look.result)), MUTED))
+    earlier_looks = report.looks[:-1]
+    for earlier in earlier_looks[-MAX_EARLIER_LOOKS:]:
+        parts.append((f"Earlier: {words.test_figure(earlier)}.", MUTED))
+    return lines(*parts)
+
+
+def _interval_line(name: str, score: Headline, scale: tuple[float, float], style: str) -> Content:
+    """The accuracy and its interval as `├──●──┤`. `scale` has the accuracies at the left and the right edge."""
+    left, right = scale
+
+    def column(accuracy: float) -> int:
+        return round((SCALE_WIDTH - 1) * (accuracy - left) / (right - left))
+
+    start = column(score.interval[0])
+    end = column(score.interval[1])
+    drawing = list(" " * start + "├" + "─" * (end - start - 1) + "┤")
+    drawing[column(score.accuracy)] = "●"
+    figure = f"{words.accuracy(score)} ({score.n:,})"
+    return text(cell(name, NAME_WIDTH), cell(figure, FIGURE_WIDTH), ("".join(drawing), style))

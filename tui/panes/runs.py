@@ -1,8 +1,7 @@
 """Pane 5: the dataset's runs, side by side."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from textual import work
@@ -11,29 +10,63 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
 
-from imgtui.engine.errors import ImgtuiError
-from imgtui.engine.runs import control, history, store, words
-from imgtui.engine.runs.settings import SETTINGS, Settings
-from imgtui.engine.runs.state import FINISHED, RunState
+from imgtui.engine.api.basics import ImgtuiError
+from imgtui.engine.api.runs import Comparison, Run, RunState, all_runs, compare, words
+from imgtui.engine.api.settings import Settings
+from imgtui.engine.api.training import control
 from imgtui.tui import phrases
 from imgtui.tui.background import in_thread
-from imgtui.tui.screens.dialogs import Ask, Busy, Choose, Notice, ask
-from imgtui.tui.session import Pane, Session
-from imgtui.tui.widgets.chart import STYLES, Chart, Curve
-from imgtui.tui.widgets.form import in_words
-from imgtui.tui.widgets.table import Table
-from imgtui.tui.widgets.text import MUTED, cell, tell, text, width_of
+from imgtui.tui.panes.base import Pane, PaneId
+from imgtui.tui.panes.run_columns import figure_columns, setting_columns
+from imgtui.tui.screens.dialogs import ChoiceDialog, Notice, ProgressDialog, TextDialog, ask
+from imgtui.tui.session import Session
+from imgtui.tui.widgets.chart import STYLES, Chart, Curve, Mark
+from imgtui.tui.widgets.table import BORDER_HEIGHT, HEADING_HEIGHT, Table
+from imgtui.tui.widgets.text import MUTED, cell, clamp, notify, notify_error, text
 
-LETTERS = "ABCDE"
-SECONDS_BETWEEN_LISTS = 4
-HEADINGS = ("run", "state", "validation", "balanced", "time")
-ORDERS: dict[str, Callable[[RunState], Any]] = {
-    "newest": lambda state: -state.run.record.created,
-    "validation accuracy": lambda state: -state.validation.accuracy if state.validation else 1,
-    "balanced accuracy": lambda state: -state.validation.balanced_accuracy if state.validation else 1,
-    "time": lambda state: state.seconds,
-    "name": lambda state: state.run.label,
-}
+# Each marked run gets a letter and a colour.
+MARK_LETTERS = "ABCDE"
+UNMARKED_STYLE, *MARK_STYLES = STYLES
+SECONDS_BETWEEN_RELOADS = 4
+MAX_COMPARED_CLASSES = 50
+# A run without a score sorts as if it had this one, and so comes last.
+NO_SCORE = -1.0
+
+
+@dataclass(frozen=True)
+class _SortOrder:
+    label: str
+    key: Callable[[RunState], Any]
+    descending: bool = False
+
+
+def _accuracy(state: RunState) -> float:
+    return state.validation.accuracy if state.validation else NO_SCORE
+
+
+def _balanced_accuracy(state: RunState) -> float:
+    return state.validation.balanced_accuracy if state.validation else NO_SCORE
+
+
+SORT_ORDERS = (
+    _SortOrder("newest", lambda state: state.run.record.created, descending=True),
+    _SortOrder("validation accuracy", _accuracy, descending=True),
+    _SortOrder("balanced accuracy", _balanced_accuracy, descending=True),
+    _SortOrder("time", lambda state: state.seconds),
+    _SortOrder("name", lambda state: state.run.label),
+)
+
+
+@dataclass(frozen=True)
+class _ListVersion:
+    """The list is read again when any of these changes. All but the first are of the run in view."""
+
+    lineage: str
+    run_id: str | None = None
+    status: str | None = None
+    best_epoch: int | None = None
+    # It counts up every few seconds while the run is live.
+    time_step: float = 0
 
 
 class RunsPane(Pane):
@@ -49,164 +82,184 @@ class RunsPane(Pane):
         Binding("d", "delete", "delete"),
     ]
 
-    def __init__(self, session: Session, id: str) -> None:
-        super().__init__(session, id)
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        # In the table's order, and without their epochs.
         self._states: list[RunState] = []
-        self._marked: list[str] = []
-        self._curves: dict[str, RunState] = {}
-        self._order, self._first_setting, self._listed = 0, 0, object()
+        self._marked_ids: list[str] = []
+        # By run id. Epochs are read only for the runs that are drawn.
+        self._accuracy_curves: dict[str, list[float]] = {}
+        self._sort_index = 0
+        self._first_setting_column = 0
+        self._list_version: _ListVersion | None = None
 
     def compose(self) -> ComposeResult:
         yield Table(empty="No runs yet. Press 2, then Enter, to train one.")
         yield Static(id="command", classes="lead")
         yield Chart(text("validation accuracy % by epoch"))
 
+    def on_table_moved(self) -> None:
+        self._draw_below_table()
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return bool(self._states)
 
+    @property
+    def _selected(self) -> RunState:
+        return self._states[self.query_one(Table).cursor]
+
+    def action_sideways(self, step: int) -> None:
+        self._first_setting_column += step
+        self._draw(self._selected.run.id)
+
+    def action_open(self) -> None:
+        state = self._selected
+        has_final_result = state.validation is not None and not state.live
+        self.post_message(self.Open(PaneId.VALIDATION if has_final_result else PaneId.TRAIN, state.run))
+
+    def action_mark(self) -> None:
+        run_id = self._selected.run.id
+        if run_id in self._marked_ids:
+            self._marked_ids.remove(run_id)
+        else:
+            self._marked_ids.append(run_id)
+            if len(self._marked_ids) > len(MARK_LETTERS):
+                del self._marked_ids[0]
+        self._draw(run_id)
+
+    def action_sort(self) -> None:
+        self._sort_index = (self._sort_index + 1) % len(SORT_ORDERS)
+        self._draw(self._selected.run.id)
+
+    def action_again(self) -> None:
+        self.session.settings = replace(self._selected.run.settings.for_training(), name=None)
+        self.session.show_form = True
+        self.post_message(self.Open(PaneId.TRAIN))
+
+    @work
+    async def action_compare(self) -> None:
+        """The first two marked runs, or the one marked run and the run at the cursor."""
+        run_ids = list(self._marked_ids)
+        if self._selected.run.id not in run_ids:
+            run_ids.append(self._selected.run.id)
+        if len(run_ids) < 2:
+            notify(self, "Mark one run with space, then move to another and press c.")
+            return
+        runs = {state.run.id: state.run for state in self._states}
+        first = runs[run_ids[0]]
+        second = runs[run_ids[1]]
+        if comparison := await ask(self, ProgressDialog("Comparing", lambda _: compare(first, second))):
+            self.app.push_screen(_comparison_notice(first, second, comparison))
+
+    @work
+    async def action_rename(self) -> None:
+        run = self._selected.run
+        hint = f"A name for run {run.id}."
+        dialog = TextDialog("Rename", hint, run.record.name or "", check=lambda name: Settings.of({"name": name}))
+        if name := await ask(self, dialog):
+            self._change_stored_run(lambda: run.rename(name))
+
+    @work
+    async def action_delete(self) -> None:
+        run = self._selected.run
+        terms = [f"This deletes run {run.label}, with its model, for good. A test look that it took stays counted."]
+        if await ask(self, ChoiceDialog("Delete?", terms, {"y": "delete"}, dangerous=True)):
+            self._change_stored_run(lambda: control.delete(run))
+
+    def _change_stored_run(self, change: Callable[[], None]) -> None:
+        try:
+            change()
+        except (ImgtuiError, OSError) as error:
+            notify_error(self, error)
+        self._list_version = None
+        self.post_message(self.RunChanged())
+
     def enter(self) -> None:
-        self._listed = None
+        self._list_version = None
         super().enter()
 
     def show(self) -> None:
-        lineage, state = self.session.lineage, self.session.state
-        listed = (
-            lineage,
-            state and (state.run.id, state.status, state.best_epoch, state.seconds // SECONDS_BETWEEN_LISTS),
-        )
-        if lineage and self._listed != listed:
-            self._listed = listed
+        lineage = self.session.lineage
+        if not lineage:
+            return
+        if state := self.session.state:
+            time_step = state.seconds // SECONDS_BETWEEN_RELOADS
+            version = _ListVersion(lineage, state.run.id, state.status, state.best_epoch, time_step)
+        else:
+            version = _ListVersion(lineage)
+        if version != self._list_version:
+            self._list_version = version
             self._load(lineage)
 
     @work(exclusive=True)
     async def _load(self, lineage: str) -> None:
-        chosen = self._chosen.run.id if self._states else None
-        self._states = await in_thread(lambda: [RunState(run, epochs=False) for run in store.all_runs(lineage)])
-        self._marked = [run for run in self._marked if any(state.run.id == run for state in self._states)]
-        self._curves.clear()
-        self._draw(chosen)
+        selected_id = self._selected.run.id if self._states else None
+        self._states = await in_thread(lambda: [RunState(run, epochs=False) for run in all_runs(lineage)])
+        existing_ids = {state.run.id for state in self._states}
+        self._marked_ids = [run_id for run_id in self._marked_ids if run_id in existing_ids]
+        self._accuracy_curves.clear()
+        self._draw(selected_id)
         self.refresh_bindings()
 
-    @property
-    def _chosen(self) -> RunState:
-        return self._states[self.query_one(Table).cursor]
+    def _draw(self, selected_id: str | None) -> None:
+        order = SORT_ORDERS[self._sort_index]
+        states = sorted(self._states, key=order.key, reverse=order.descending)
+        self._states = states
+        run_ids = [state.run.id for state in states]
 
-    def _draw(self, chosen: str | None) -> None:
-        order = list(ORDERS)[self._order]
-        self._states = states = sorted(self._states, key=ORDERS[order])
-        rows = [phrases.run_cells(state) for state in states]
-        settings = _differing_settings(states)
-        self._first_setting = max(0, min(self._first_setting, len(settings) - 1))
-        columns = {heading: [row[number] for row in rows] for number, heading in enumerate(HEADINGS)}
-        if set(columns["state"]) == {FINISHED} and settings:
-            del columns["state"]
-        columns |= list(settings.items())[self._first_setting :]
-        widths = {heading: width_of([heading, *cells], 0, 28) for heading, cells in columns.items()}
-        widths["run"] = min(widths["run"], 20)
-        heading = "  " + " ".join(cell(name, room) for name, room in widths.items())
+        settings = setting_columns(states)
+        self._first_setting_column = clamp(self._first_setting_column, 0, len(settings) - 1)
+        columns = figure_columns(states, short_of_room=bool(settings)) + settings[self._first_setting_column :]
+        heading = "  " + " ".join(cell(column.heading, column.width) for column in columns)
 
         def line(row: int, width: int) -> Content:
-            run = states[row].run.id
-            mark = LETTERS[self._marked.index(run)] if run in self._marked else ""
-            cells = " ".join(cell(columns[name][row], room) for name, room in widths.items())
-            return text((f"{mark:2}{cells}", STYLES[1 + LETTERS.index(mark)] if mark else ""))
+            cells = " ".join(cell(column.cells[row], column.width) for column in columns)
+            if run_ids[row] not in self._marked_ids:
+                return text(f"  {cells}")
+            letter, style = self._letter_and_style(run_ids[row])
+            return text((f"{letter} {cells}", style))
 
         table = self.query_one(Table)
-        table.border_title, table.styles.height = text(f"by {order}"), len(states) + 3
-        cursor = next((row for row, state in enumerate(states) if state.run.id == chosen), None)
+        table.border_title = text(f"by {order.label}")
+        table.styles.height = len(states) + HEADING_HEIGHT + BORDER_HEIGHT
+        cursor = run_ids.index(selected_id) if selected_id in run_ids else None
         table.fill(len(states), line, lambda width: heading, cursor)
-        table.caption("←→ more settings" * (len(heading) > self.app.size.width - 3 or bool(self._first_setting)))
-        self.on_table_moved()
 
-    def action_sideways(self, step: int) -> None:
-        self._first_setting += step
-        self._draw(self._chosen.run.id)
+        room = self.app.size.width - 3  # Less the border and the cursor.
+        hides_settings = len(heading) > room or self._first_setting_column > 0
+        table.set_caption("←→ more settings" if hides_settings else "")
+        self._draw_below_table()
 
-    def on_table_moved(self) -> None:
+    def _letter_and_style(self, marked_id: str) -> tuple[str, str]:
+        position = self._marked_ids.index(marked_id)
+        return MARK_LETTERS[position], MARK_STYLES[position]
+
+    def _draw_below_table(self) -> None:
+        """The curves of the marked runs and of the run at the cursor, and the command that repeats that run."""
         curves = []
         for state in self._states:
-            run, marked = state.run, state.run.id in self._marked
-            if marked or state is self._chosen:
-                epochs = (self._curves.get(run.id) or self._curves.setdefault(run.id, RunState(run))).epochs
-                number = self._marked.index(run.id) if marked else -1
-                mark = (LETTERS[number] if marked else "▸", len(epochs))
-                curves.append(Curve([100 * epoch.val_accuracy for epoch in epochs], STYLES[1 + number], mark=mark))
-        self.query_one(Chart).plot(curves, max((len(curve.values) for curve in curves), default=1))
-        self.query_one("#command", Static).update(
-            text((f"To repeat it: {self._chosen.run.command()}" if self._states else "", MUTED))
-        )
+            if state.run.id in self._marked_ids:
+                letter, style = self._letter_and_style(state.run.id)
+                curves.append(self._curve(state.run, letter, style))
+            elif state is self._selected:
+                curves.append(self._curve(state.run, "▸", UNMARKED_STYLE))
+        most_epochs = max((len(curve.values) for curve in curves), default=1)
+        self.query_one(Chart).plot(curves, most_epochs)
 
-    def action_open(self) -> None:
-        self.post_message(
-            self.Open("validation" if self._chosen.validation and not self._chosen.live else "train", self._chosen.run)
-        )
+        command = f"To repeat it: {self._selected.run.command()}" if self._states else ""
+        self.query_one("#command", Static).update(text((command, MUTED)))
 
-    def action_mark(self) -> None:
-        run = self._chosen.run.id
-        self._marked = (
-            [other for other in self._marked if other != run]
-            if run in self._marked
-            else [*self._marked, run][-len(LETTERS) :]
-        )
-        self._draw(run)
-
-    def action_sort(self) -> None:
-        self._order = (self._order + 1) % len(ORDERS)
-        self._draw(self._chosen.run.id)
-
-    def action_again(self) -> None:
-        self.session.asked, self.session.composing = replace(self._chosen.run.asked.for_training(), name=None), True
-        self.post_message(self.Open("train"))
-
-    @work
-    async def action_compare(self) -> None:
-        ids = list(dict.fromkeys([*self._marked, self._chosen.run.id]))[:2]
-        if len(ids) < 2:
-            tell(self, "Mark one run with space, then move to another and press c.")
-            return
-        first, second = (next(state.run for state in self._states if state.run.id == run) for run in ids)
-        if result := await ask(self, Busy("Comparing", lambda _: history.compare(first, second))):
-            verdict, *caveats = words.comparison(result)
-            rows = [phrases.COMPARISON_HEADINGS, *phrases.comparison_rows(result)[:50]]
-            table = [cell(name, 20) + "".join(f"{figure:>9}" for figure in figures) for name, *figures in rows] * (
-                len(rows) > 1
-            )
-            self.app.push_screen(
-                Notice(f"A: {first.label}   B: {second.label}", (verdict, "bold"), "", *caveats, "", *table)
-            )
-
-    @work
-    async def action_rename(self) -> None:
-        run = self._chosen.run
-        dialog = Ask(
-            "Rename", f"A name for run {run.id}.", run.record.name or "", lambda name: Settings.of({"name": name})
-        )
-        if name := await ask(self, dialog):
-            self._change(lambda: run.rename(name))
-
-    @work
-    async def action_delete(self) -> None:
-        run = self._chosen.run
-        terms = [f"This deletes run {run.label}, with its model, for good. A test look that it took stays counted."]
-        if await ask(self, Choose("Delete?", terms, {"y": "delete"}, stern=True)):
-            self._change(lambda: control.delete(run))
-
-    def _change(self, change: Callable[[], None]) -> None:
-        try:
-            change()
-        except (ImgtuiError, OSError) as error:
-            tell(self, error)
-        self._listed = None
-        self.post_message(self.Stale())
+    def _curve(self, run: Run, character: str, style: str) -> Curve:
+        if run.id not in self._accuracy_curves:
+            self._accuracy_curves[run.id] = [100 * epoch.val_accuracy for epoch in RunState(run).epochs]
+        accuracies = self._accuracy_curves[run.id]
+        return Curve(accuracies, style, mark=Mark(character, epoch=len(accuracies)))
 
 
-def _differing_settings(states: list[RunState]) -> dict[str, list[str]]:
-    """A column for each setting in which the planned runs differ."""
-    settings = [state.settings() for state in states]
-    planned = [each for state, each in zip(states, settings, strict=True) if state.plan]
-    differing = [name for name in SETTINGS if name != "name" and len({each.get(name) for each in planned}) > 1]
-    return {name.replace("_", " "): [_setting(name, each.get(name)) for each in settings] for name in differing}
-
-
-def _setting(name: str, value: object) -> str:
-    return Path(in_words(value)).name if name in ("model", "test_dir") else in_words(value)
+def _comparison_notice(first: Run, second: Run, comparison: Comparison) -> Notice:
+    verdict, *caveats = words.comparison(comparison)
+    table = []
+    if rows := phrases.comparison_rows(comparison)[:MAX_COMPARED_CLASSES]:
+        for name, *figures in [phrases.COMPARISON_HEADINGS, *rows]:
+            table.append(cell(name, 20) + "".join(f"{figure:>9}" for figure in figures))
+    return Notice(f"A: {first.label}   B: {second.label}", (verdict, "bold"), "", *caveats, "", *table)

@@ -1,5 +1,6 @@
 """The one view of a result, which the Validation and the Report panes share."""
 
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from textual import work
@@ -9,155 +10,221 @@ from textual.containers import Horizontal
 from textual.content import Content
 from textual.widgets import Static
 
-from imgtui.engine.runs.report import Report
-from imgtui.engine.scoring.result import Result
-from imgtui.engine.text import count
+from imgtui.engine.api import models
+from imgtui.engine.api.basics import count
+from imgtui.engine.api.datasets import Dataset
+from imgtui.engine.api.runs import Report, Result, Score
+from imgtui.tui.panes.base import Pane
 from imgtui.tui.screens import saving
-from imgtui.tui.screens.dialogs import TorchJob, ask
+from imgtui.tui.screens.dialogs import ask
 from imgtui.tui.screens.findings import PredictedPictures
 from imgtui.tui.screens.picker import FolderPicker
-from imgtui.tui.screens.pictures import Pictures, answer_item, tiles_of
-from imgtui.tui.session import Pane, Session
+from imgtui.tui.screens.pictures import Pictures, answer_item, tile_loader
+from imgtui.tui.session import Session
+from imgtui.tui.torch_job import TorchJob
 from imgtui.tui.widgets.gallery import Gallery
 from imgtui.tui.widgets.matrix import MANY_CLASSES, Matrix
-from imgtui.tui.widgets.table import Table
-from imgtui.tui.widgets.text import MUTED, cell, lines, text
+from imgtui.tui.widgets.table import BORDER_HEIGHT, HEADING_HEIGHT, Table
+from imgtui.tui.widgets.text import MUTED, cell, clamp, lines, text
 
-MOST_IN_THE_GALLERY = 40
-ROWS_FOR_A_GALLERY = 10
+MAX_GALLERY_PICTURES = 40
+MIN_GALLERY_HEIGHT = 10
+MIN_TABLES_HEIGHT = 5
+# From this width on, the list of confusions stands beside the matrix, and wants this height.
+WIDE = 130
+CONFUSIONS_HEIGHT = 9
+
+
+@dataclass(frozen=True)
+class View:
+    """A result, if there is one yet, and the text above and below its matrix."""
+
+    result: Result | None
+    above: Content
+    below: Content = field(default_factory=Content)
+
+
+@dataclass(frozen=True)
+class _Sources:
+    """What a view is made from."""
+
+    report: Report | None
+    dataset: Dataset | None
+    run_id: str | None
+
+    def same_as(self, other: "_Sources") -> bool:
+        # By identity: a report or a dataset is replaced when it changes, and comparing them would be slow.
+        return self.report is other.report and self.dataset is other.dataset and self.run_id == other.run_id
 
 
 class ScoredPane(Pane, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "pictures", "pictures"),
-        Binding("percent_sign", "shares", "shares"),
+        Binding("percent_sign", "percentages", "shares"),
         Binding("p", "predict", "predict"),
         Binding("e", "export", "export"),
     ]
 
-    def __init__(self, session: Session, id: str) -> None:
-        super().__init__(session, id)
-        self.result: Result | None = None
-        self._drawn: object = ()
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._view = View(None, text())
+        self._report: Report | None = None
+        self._drawn_from: _Sources | None = None
 
-    def describe(self, report: Report) -> tuple[Result | None, Content, Content]:
-        """The result to show, and what to say above and below it."""
+    def describe(self, report: Report) -> View:
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
         yield Static(id="above", classes="lead")
         with Horizontal(id="tables"):
             yield Matrix()
-            yield Table("most confused", id="pairs", empty="No mistakes.")
+            yield Table("most confused", id="confusions", empty="No mistakes.")
         yield Static(id="below", classes="lead")
         yield Gallery()
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        needs_the_model = action in ("suspects", "predict")
-        return self.result is not None and not (needs_the_model and self.session.live)
-
     def on_resize(self) -> None:
-        self._arrange()
-
-    def show(self) -> None:
-        report, state = self.session.report, self.session.state
-        if self._drawn == (drawn := (report and id(report), state and state.run.id, id(self.session.dataset))):
-            return
-        self._drawn, self._report, had_result = drawn, report, self.result is not None
-        waiting = "Reading the results…" if state else "No run yet. Press 2, then Enter, to train one."
-        self.result, above, below = self.describe(report) if report else (None, lines("", (waiting, MUTED)), text())
-        self.query_one("#above", Static).update(above)
-        self.query_one("#below", Static).update(below)
-        self._said = (above, below)
-        if self.result:
-            score = self.result.score
-            self.query_one(Matrix).show(score)
-
-            def pair(row: int, width: int) -> Content:
-                truth, called, number = score.confusions[row]
-                half = (width - 8) // 2
-                return text(f"{number:>4} {cell(score.classes[truth], half)} → {cell(score.classes[called], half)}")
-
-            self.query_one("#pairs", Table).fill(len(score.confusions), pair)
-        self._arrange()
-        self.can_focus = self.result is None
-        if had_result != (self.result is not None) and self.display:
-            self.take_focus()
-        self.refresh_bindings()
-
-    def _arrange(self) -> None:
-        tables, gallery = self.query_one("#tables"), self.query_one(Gallery)
-        tables.display, gallery.display = self.result is not None, False
-        if not self.result:
-            return
-        classes, (width, height) = len(self.result.score.classes), self.size
-        room = height - sum(
-            len(part.wrap(max(width - 2, 1))) for said in self._said for part in said.split("\n", allow_blank=True)
-        )
-        wanted = max(classes + 3, 9 * (width >= 130))
-        gallery.display = room - wanted >= ROWS_FOR_A_GALLERY
-        tables.styles.height = max(5, min(wanted, room))
-        self.query_one("#pairs").display = classes > MANY_CLASSES or width >= 130
-        self._point()
+        self._share_out_height()
 
     def on_table_moved(self) -> None:
-        self._point()
+        self._show_selected_cell()
 
     def on_descendant_focus(self) -> None:
-        self._point()
+        self._show_selected_cell()
 
-    def _chosen(self) -> tuple[int, int, str]:
-        assert self.result
-        score, pairs = self.result.score, self.query_one("#pairs", Table)
-        truth, called = (
-            score.confusions[pairs.cursor][:2] if pairs.has_focus and pairs.length else self.query_one(Matrix).chosen
-        )
-        number, verb = score.cells.get((truth, called), 0), "rightly called" if truth == called else "called"
-        return (
-            truth,
-            called,
-            f"{score.classes[truth]} {verb} {score.classes[called]}: {number:,} of {score.per_class[truth].n:,}",
-        )
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if self._view.result is None:
+            return False
+        if action == "predict":
+            return not self.session.live
+        return True
 
-    def _point(self) -> None:
-        if not (result := self.result) or not self._report:
-            return
-        truth, called, title = self._chosen()
-        self.query_one(Matrix).caption(title)
-        if (gallery := self.query_one(Gallery)).display:
-            items = [answer_item(each) for each in result.cell(truth, called, MOST_IN_THE_GALLERY)]
-            shape = self._report.run.statistics.shape
-            gallery.show(
-                title,
-                len(items),
-                tiles_of(result.root, items, shape),
-                shape.width / shape.height,
-                empty="No image is in this cell.",
-            )
-
-    def action_shares(self) -> None:
-        matrix = self.query_one(Matrix)
-        matrix.shares = not matrix.shares
-        matrix.refresh()
+    def action_percentages(self) -> None:
+        self.query_one(Matrix).toggle_percentages()
 
     def action_pictures(self) -> None:
-        assert self.result and self._report
-        truth, called, title = self._chosen()
-        if items := [answer_item(each) for each in self.result.cell(truth, called)]:
-            remark, headings = f"{count(len(items), 'image')}, surest first.", ("true", "called", "confidence")
-            shape = self._report.run.statistics.shape
-            self.app.push_screen(Pictures(title, remark, headings, self.result.root, items, shape))
+        result = self._view.result
+        assert result and self._report
+        target, predicted = self._selected_cell(result.score)
+        items = [answer_item(answer) for answer in result.cell(target, predicted)]
+        if not items:
+            return
+        pictures = Pictures(
+            title=_cell_title(result.score, target, predicted),
+            remark=f"{count(len(items), 'image')}, surest first.",
+            headings=("true", "called", "confidence"),
+            root=result.root,
+            items=items,
+            typical=self._report.run.statistics.shape,
+        )
+        self.app.push_screen(pictures)
 
     @work
     async def action_predict(self) -> None:
         assert self._report
         run = self._report.run
-        with TorchJob("imgtui.engine.learn.predict:predict_folder", run) as job:
+        with TorchJob(run) as job:
             folder = await ask(self, FolderPicker("Choose a folder of pictures to label."))
-            if folder and (found := await ask(self, job.busy("Predicting", run, folder))):
-                self.app.push_screen(PredictedPictures(run, folder, found))
+            if folder is None:
+                return
+            if predictions := await ask(self, job.dialog("Predicting", models.predict_folder, run, folder)):
+                self.app.push_screen(PredictedPictures(run, folder, predictions))
 
     @work
     async def action_export(self) -> None:
         assert self._report
         await saving.export(self, self._report)
+
+    def show(self) -> None:
+        session = self.session
+        sources = _Sources(session.report, session.dataset, session.state.run.id if session.state else None)
+        if self._drawn_from and sources.same_as(self._drawn_from):
+            return
+        self._drawn_from = sources
+
+        had_result = self._view.result is not None
+        self._report = session.report
+        self._view = self.describe(session.report) if session.report else self._view_without_report()
+        has_result = self._view.result is not None
+
+        self.query_one("#above", Static).update(self._view.above)
+        self.query_one("#below", Static).update(self._view.below)
+        if self._view.result:
+            self._draw_tables(self._view.result.score)
+        self._share_out_height()
+
+        # Without a matrix to hold the focus, the pane's keys reach it only if it has the focus itself.
+        self.can_focus = not has_result
+        if has_result != had_result and self.display:
+            self.take_focus()
+        self.refresh_bindings()
+
+    def _view_without_report(self) -> View:
+        message = "Reading the results…" if self.session.state else "No run yet. Press 2, then Enter, to train one."
+        return View(None, lines("", (message, MUTED)))
+
+    def _draw_tables(self, score: Score) -> None:
+        def confusion_line(row: int, width: int) -> Content:
+            target, predicted, number = score.confusions[row]
+            name_width = (width - 8) // 2  # Less the count and the arrow.
+            target_name = cell(score.classes[target], name_width)
+            predicted_name = cell(score.classes[predicted], name_width)
+            return text(f"{number:>4} {target_name} → {predicted_name}")
+
+        self.query_one(Matrix).show(score)
+        self.query_one("#confusions", Table).fill(len(score.confusions), confusion_line)
+
+    def _share_out_height(self) -> None:
+        """The text comes first, then the tables, and the gallery gets what is left if that is enough."""
+        result = self._view.result
+        tables = self.query_one("#tables")
+        gallery = self.query_one(Gallery)
+        tables.display = result is not None
+        if result is None:
+            gallery.display = False
+            return
+
+        width, height = self.size
+        classes = len(result.score.classes)
+        room = height - _text_height(self._view.above, width) - _text_height(self._view.below, width)
+        wanted_height = classes + HEADING_HEIGHT + BORDER_HEIGHT
+        if width >= WIDE:
+            wanted_height = max(wanted_height, CONFUSIONS_HEIGHT)
+
+        gallery.display = room - wanted_height >= MIN_GALLERY_HEIGHT
+        tables.styles.height = clamp(wanted_height, MIN_TABLES_HEIGHT, room)
+        self.query_one("#confusions").display = classes > MANY_CLASSES or width >= WIDE
+        self._show_selected_cell()
+
+    def _selected_cell(self, score: Score) -> tuple[int, int]:
+        """The target and the predicted class, from the table that has the focus."""
+        confusions = self.query_one("#confusions", Table)
+        if confusions.has_focus and confusions.length:
+            target, predicted, _ = score.confusions[confusions.cursor]
+            return target, predicted
+        return self.query_one(Matrix).selected
+
+    def _show_selected_cell(self) -> None:
+        result = self._view.result
+        if not result or not self._report:
+            return
+        target, predicted = self._selected_cell(result.score)
+        title = _cell_title(result.score, target, predicted)
+        self.query_one(Matrix).set_caption(title)
+
+        gallery = self.query_one(Gallery)
+        if gallery.display:
+            items = [answer_item(answer) for answer in result.cell(target, predicted, MAX_GALLERY_PICTURES)]
+            shape = self._report.run.statistics.shape
+            load = tile_loader(result.root, items, shape)
+            gallery.show(title, len(items), load, shape.width / shape.height, empty="No image is in this cell.")
+
+
+def _cell_title(score: Score, target: int, predicted: int) -> str:
+    number = score.cells.get((target, predicted), 0)
+    verb = "rightly called" if target == predicted else "called"
+    return f"{score.classes[target]} {verb} {score.classes[predicted]}: {number:,} of {score.per_class[target].n:,}"
+
+
+def _text_height(content: Content, pane_width: int) -> int:
+    width = max(pane_width - 2, 1)  # Less the padding.
+    return sum(len(paragraph.wrap(width)) for paragraph in content.split("\n", allow_blank=True))

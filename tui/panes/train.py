@@ -9,23 +9,19 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widgets import Static
 
-from imgtui.engine.data.dataset import open_dataset
-from imgtui.engine.data.images import TRAIN
-from imgtui.engine.errors import ImgtuiError, InputError
-from imgtui.engine.progress import Progress
-from imgtui.engine.runs import catalog, control
-from imgtui.engine.runs.plan import Plan, draft_plan
-from imgtui.engine.runs.settings import Settings
-from imgtui.engine.runs.standby import Standby
-from imgtui.engine.runs.state import FINISHED
-from imgtui.engine.runs.store import Run
+from imgtui.engine.api.basics import ImgtuiError, InputError, Progress
+from imgtui.engine.api.datasets import TRAIN, open_dataset
+from imgtui.engine.api.runs import FINISHED, Run, RunState
+from imgtui.engine.api.settings import MODELS, Group, Settings, describe_model
+from imgtui.engine.api.training import Recipe, Standby, control, draft_recipe
 from imgtui.tui.background import in_thread
-from imgtui.tui.screens.dialogs import Busy, ask
-from imgtui.tui.session import Pane, Session
+from imgtui.tui.panes.base import Pane, PaneId
+from imgtui.tui.screens.dialogs import ProgressDialog, ask
+from imgtui.tui.session import Session
 from imgtui.tui.widgets.form import Form
 from imgtui.tui.widgets.monitor import Monitor
 from imgtui.tui.widgets.table import Table
-from imgtui.tui.widgets.text import BAD, MUTED, Part, lines, tell
+from imgtui.tui.widgets.text import BAD, MUTED, Part, lines, notify, notify_error
 
 TUNING_COSTS = {
     None: "",
@@ -33,6 +29,7 @@ TUNING_COSTS = {
     "last": "Every epoch trains the backbone's last part: about one more pass over the images each.",
     "all": "Every epoch trains the whole backbone: about three passes over the images each. Best on a GPU.",
 }
+MIN_HEIGHT_TO_LIST_MODELS = 31
 
 
 class TrainPane(Pane):
@@ -44,14 +41,17 @@ class TrainPane(Pane):
         Binding("n", "new", "new run"),
     ]
 
-    def __init__(self, session: Session, id: str) -> None:
-        super().__init__(session, id)
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        # A worker that imports torch while the user reads the form.
         self._standby: Standby | None = None
-        self._mode: object = None
+        # The focus and the footer's keys are renewed when either of these changes.
+        self._drawn_form: bool | None = None
+        self._drawn_status: str | None = None
 
     def compose(self) -> ComposeResult:
-        with Horizontal(id="composer"):
-            yield Form("Training", self.session.asked, self._change)
+        with Horizontal(id="form-and-advice"):
+            yield Form(Group.TRAINING, self.session.settings, on_change=self._change_settings)
             yield Static(id="advice")
         yield Monitor()
 
@@ -59,62 +59,23 @@ class TrainPane(Pane):
         if self._standby:
             self._standby.dismiss()
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        session = self.session
-        if session.composing or not (state := session.state):
-            return action == "start" or (action == "back" and session.state is not None)
-        resumable = not state.live and state.status != FINISHED and (state.trained or not state.run.look_files())
-        return {"stop": state.live, "resume": resumable, "new": True}.get(action, False)
-
-    def show(self) -> None:
-        session, monitor = self.session, self.query_one(Monitor)
-        composing = session.composing or not session.state
-        if composing:
-            self._advise()
-        elif session.state:
-            monitor.show(session.state)
-        if self._mode != (mode := (composing, session.state and session.state.status)):
-            self._mode = mode
-            self.query_one("#composer").display, monitor.display = composing, not composing
-            self.take_focus()
-            self.refresh_bindings()
-
     @on(Table.Moved)
     @on(events.Resize)
-    def _advise_again(self) -> None:
-        if self.session.composing:
-            self._advise()
+    def _redraw_form(self) -> None:
+        if self.session.show_form:
+            self._draw_form()
 
-    def _change(self, asked: Settings) -> None:
-        self.session.asked = asked
-        self._advise()
-
-    def _plan(self) -> Plan:
-        session = self.session
-        if not (dataset := session.dataset):
-            raise InputError(session.trouble or "The dataset is still being read.")
-        return draft_plan(session.asked, dataset.statistics, dataset.images.counts(TRAIN), gpu=session.expects_gpu)
-
-    def _advise(self) -> None:
-        form, asked = self.query_one(Form), self.session.asked
-        advice: list[Part] = [form.explanation(), ""]
-        try:
-            plan = self._plan()
-        except InputError as error:
-            form.show(asked, {})
-            advice.append((f"✗ {error}", BAD))
-        else:
-            form.show(asked, plan.settings() | {"device": "cuda" if self.session.expects_gpu else "cpu"})
-            if not (self._standby and self._standby.waiting):
-                self._standby = Standby(pretrained=bool(plan.tune))  # It imports while the user reads the form.
-            advice += [("Enter starts:", "bold"), f"{plan.summary()}.", ""]
-            advice.append(
-                (f"{Path(plan.model).name}: {catalog.describe(plan.model)}. {TUNING_COSTS[plan.tune]}", MUTED)
-            )
-            advice += ["", (f"Input: {plan.normalisation}.", MUTED)]
-            if form.field == "model" and self.size.height > 30:
-                advice += ["", *((f"{name:13} {catalog.describe(name)}", MUTED) for name in catalog.MODELS)]
-        self.query_one("#advice", Static).update(lines(*advice))
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        state = self.session.state
+        if state is None:
+            return action == "start"
+        if self.session.show_form:
+            return action in ("start", "back")
+        if action == "stop":
+            return state.live
+        if action == "resume":
+            return _can_resume(state)
+        return action == "new"
 
     @work
     async def action_start(self) -> None:
@@ -122,25 +83,28 @@ class TrainPane(Pane):
         if not self.screen.is_active:
             return
         try:
-            self._plan()
+            self._draft_recipe()
         except InputError as error:
-            tell(self, error)
+            notify_error(self, error)
             return
-        standby, self._standby = self._standby if self._standby and self._standby.waiting else None, None
+        standby = self._waiting_standby()
+        self._standby = None
 
         def start(progress: Progress) -> Run:
             # The user may have added or relabelled files since the screen opened.
-            session.dataset, session.changes = open_dataset(session.folder, progress=progress), None
-            return control.start(session.dataset, session.asked, standby=standby)
+            dataset = open_dataset(session.folder, progress=progress)
+            session.dataset = dataset
+            session.changes = None
+            return control.start(dataset, session.settings, standby=standby)
 
-        if run := await ask(self, Busy("Starting", start, cancellable=False)):
-            session.composing = False
-            self.post_message(self.Open("train", run))
+        if run := await ask(self, ProgressDialog("Starting", start, cancellable=False)):
+            session.show_form = False
+            self.post_message(self.Open(PaneId.TRAIN, run))
 
     def action_stop(self) -> None:
         if state := self.session.state:
             control.ask_to_stop(state.run)
-            tell(self, "Stopping, with a checkpoint.")
+            notify(self, "Stopping, with a checkpoint.")
 
     @work
     async def action_resume(self) -> None:
@@ -148,13 +112,88 @@ class TrainPane(Pane):
             try:
                 await in_thread(lambda: control.resume(state.run))
             except (ImgtuiError, OSError) as error:
-                tell(self, error)
-            self.post_message(self.Stale())
+                notify_error(self, error)
+            self.post_message(self.RunChanged())
 
     def action_new(self) -> None:
-        self.session.composing = True
+        self.session.show_form = True
         self.show()
 
     def action_back(self) -> None:
-        self.session.composing = False
+        self.session.show_form = False
         self.show()
+
+    def show(self) -> None:
+        state = self.session.state
+        monitor = self.query_one(Monitor)
+        show_form = self.session.show_form or state is None
+        if show_form:
+            self._draw_form()
+        elif state:
+            monitor.show(state)
+
+        status = state.status if state else None
+        if show_form != self._drawn_form or status != self._drawn_status:
+            self._drawn_form = show_form
+            self._drawn_status = status
+            self.query_one("#form-and-advice").display = show_form
+            monitor.display = not show_form
+            self.take_focus()
+            self.refresh_bindings()
+
+    def _change_settings(self, settings: Settings) -> None:
+        self.session.settings = settings
+        self._draw_form()
+
+    def _draft_recipe(self) -> Recipe:
+        session = self.session
+        dataset = session.dataset
+        if not dataset:
+            raise InputError(session.dataset_error or "The dataset is still being read.")
+        return draft_recipe(
+            session.settings, dataset.statistics, dataset.manifest.counts(TRAIN), gpu=session.expects_gpu
+        )
+
+    def _waiting_standby(self) -> Standby | None:
+        if self._standby and self._standby.waiting:
+            return self._standby
+        return None
+
+    def _draw_form(self) -> None:
+        form = self.query_one(Form)
+        settings = self.session.settings
+        advice: list[Part] = [form.explanation(), ""]
+        try:
+            recipe = self._draft_recipe()
+        except InputError as error:
+            form.show(settings, automatic={})
+            advice.append((f"✗ {error}", BAD))
+        else:
+            device = "cuda" if self.session.expects_gpu else "cpu"
+            form.show(settings, automatic=recipe.settings() | {"device": device})
+            if self._waiting_standby() is None:
+                self._standby = Standby(pretrained=bool(recipe.tune))
+            advice += _describe_recipe(recipe)
+            if form.field == "model" and self.size.height >= MIN_HEIGHT_TO_LIST_MODELS:
+                advice.append("")
+                advice += [(f"{name:13} {describe_model(name)}", MUTED) for name in MODELS]
+        self.query_one("#advice", Static).update(lines(*advice))
+
+
+def _describe_recipe(recipe: Recipe) -> list[Part]:
+    model = f"{Path(recipe.model).name}: {describe_model(recipe.model)}. {TUNING_COSTS[recipe.tune]}"
+    return [
+        ("Enter starts:", "bold"),
+        f"{recipe.summary()}.",
+        "",
+        (model, MUTED),
+        "",
+        (f"Input: {recipe.normalisation}.", MUTED),
+    ]
+
+
+def _can_resume(state: RunState) -> bool:
+    if state.live or state.status == FINISHED:
+        return False
+    # A tested run must not train further, but it may do what is left after its last epoch.
+    return state.trained or not state.run.look_files()

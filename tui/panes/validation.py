@@ -4,47 +4,56 @@ from typing import ClassVar
 
 from textual import work
 from textual.binding import Binding, BindingType
-from textual.content import Content
 
-from imgtui.engine.runs import words
-from imgtui.engine.runs.report import Report
-from imgtui.engine.scoring.result import Result
-from imgtui.tui.panes.scored import ScoredPane
-from imgtui.tui.screens.dialogs import TorchJob, ask
+from imgtui.engine.api import models
+from imgtui.engine.api.runs import Report, words
+from imgtui.tui.panes.scored import ScoredPane, View
+from imgtui.tui.screens.dialogs import ask
 from imgtui.tui.screens.findings import SuspectPictures
-from imgtui.tui.widgets.text import MUTED, WARNING, lines, tell, text
+from imgtui.tui.torch_job import TorchJob
+from imgtui.tui.widgets.text import MUTED, WARNING, Part, lines, notify, text
 
 
 class ValidationPane(ScoredPane):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("s", "suspects", "suspects")]
 
-    def describe(self, report: Report) -> tuple[Result | None, Content, Content]:
-        state = report.state
-        if not (result := report.validation):
-            waiting = (
-                "It appears after the first epoch."
-                if state.live
-                else "The run ended before its first epoch: 2 shows why."
-            )
-            return None, lines("", (f"No validation result yet. {waiting}", MUTED)), text()
-        score, cautions = result.score, " ".join(words.cautions(result.score))
-        origin = f"  Run {report.run.label}, epoch {state.best_epoch}{' so far' * state.live}."
-        above = lines((words.figure(score, "validation"), "bold"), text(words.balanced(score), (origin, MUTED)))
-        below = lines(
-            words.mistakes(score),
-            (cautions, WARNING) if cautions else None,
-            " ".join(words.confidence(result)) or None,
-            (" ".join(words.flattery(report)), MUTED),
-        )
-        return result, above, below
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "suspects" and self.session.live:
+            return False
+        return super().check_action(action, parameters)
 
     @work
     async def action_suspects(self) -> None:
         assert self.session.state
         run = self.session.state.run
-        with TorchJob("imgtui.engine.learn.suspects:find_suspects", run) as job:
-            found = await ask(self, job.busy("Looking for suspect labels", run))
-        if found:
-            self.app.push_screen(SuspectPictures(run, found))
-        elif found is not None:
-            tell(self, "No label looks wrong.")
+        with TorchJob(run) as job:
+            suspects = await ask(self, job.dialog("Looking for suspect labels", models.suspects, run))
+        if suspects is None:  # The job failed, or was cancelled.
+            return
+        if suspects:
+            self.app.push_screen(SuspectPictures(run, suspects))
+        else:
+            notify(self, "No label looks wrong.")
+
+    def describe(self, report: Report) -> View:
+        state = report.state
+        result = report.validation
+        if not result:
+            if state.live:
+                reason = "It appears after the first epoch."
+            else:
+                reason = "The run ended before its first epoch: 2 shows why."
+            return View(None, lines("", (f"No validation result yet. {reason}", MUTED)))
+
+        score = result.score
+        so_far = " so far" if state.live else ""
+        origin = f"  Run {report.run.label}, epoch {state.best_epoch}{so_far}."
+        above = lines((words.figure(score, "validation"), "bold"), text(words.balanced(score), (origin, MUTED)))
+
+        below: list[Part] = [words.mistakes(score)]
+        if cautions := words.cautions(score):
+            below.append((" ".join(cautions), WARNING))
+        if confidence := words.confidence(result):
+            below.append(" ".join(confidence))
+        below.append((" ".join(words.validation_caveats(report)), MUTED))
+        return View(result, above, lines(*below))

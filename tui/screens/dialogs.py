@@ -12,34 +12,37 @@ from textual.screen import ModalScreen, Screen
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
-from imgtui.engine.errors import InputError
-from imgtui.engine.helper import Helper
-from imgtui.engine.progress import Progress
-from imgtui.engine.runs.pulse import Pacer
-from imgtui.engine.runs.state import RunState
-from imgtui.engine.runs.store import Run
+from imgtui.engine.api.basics import InputError, Progress, ProgressTracker
 from imgtui.tui.background import in_thread
-from imgtui.tui.widgets.text import ACCENT, BAD, Part, lines, meter, tell, text
+from imgtui.tui.widgets.text import BAD, BOLD_ACCENT, Part, lines, notify_error, progress_lines, text
 
-Answer = TypeVar("Answer")
+Reply = TypeVar("Reply")
 
-
-async def ask(asker: Widget, screen: Screen[Answer]) -> Answer | None:
-    """Keys that arrive in one burst, as over a slow link, must not each open a screen."""
-    return await asker.app.push_screen_wait(screen) if asker.screen.is_active else None
+SECONDS_BETWEEN_REDRAWS = 0.2
 
 
-def _box(title: str, box: Vertical | VerticalScroll) -> Vertical | VerticalScroll:
+async def ask(asker: Widget, screen: Screen[Reply]) -> Reply | None:
+    """Show a screen and wait for what it returns. Call it from a method that has `@work`."""
+    # Keys that arrive in one burst, as over a slow link, must not each open a screen.
+    if not asker.screen.is_active:
+        return None
+    return await asker.app.push_screen_wait(screen)
+
+
+def _dialog_box(title: str, *, scrolls: bool = False) -> Widget:
+    box = VerticalScroll(classes="dialog") if scrolls else Vertical(classes="dialog")
     box.border_title = text(title)
-    box.add_class("dialog")
     return box
 
 
-def _keys(choices: dict[str, str]) -> Content:
-    return text(*(part for key, meaning in choices.items() for part in ((key, f"bold {ACCENT}"), f" {meaning}   ")))
+def _key_hints(meanings: dict[str, str]) -> Content:
+    parts: list[Part] = []
+    for key, meaning in meanings.items():
+        parts += [(key, BOLD_ACCENT), f" {meaning}   "]
+    return text(*parts)
 
 
-class Choose(ModalScreen[str | None]):
+class ChoiceDialog(ModalScreen[str | None]):
     """Returns the key that was pressed. Enter cancels, so that habit confirms nothing."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,enter,n", "dismiss", show=False)]
@@ -50,18 +53,26 @@ class Choose(ModalScreen[str | None]):
         sentences: list[str],
         choices: dict[str, str],
         *,
-        stern: bool = False,
-        listed: bool = False,
-        name: str | None = None,
+        dangerous: bool = False,
+        one_per_line: bool = False,
     ) -> None:
-        super().__init__(name, classes="stern" * stern)
-        self._title, self._sentences, self._choices, self._listed = title, sentences, choices, listed
+        """`choices` has each key with its meaning."""
+        super().__init__(classes="dangerous" if dangerous else None)
+        self._title = title
+        self._sentences = sentences
+        self._choices = choices
+        self._one_per_line = one_per_line
 
     def compose(self) -> ComposeResult:
-        with _box(self._title, Vertical()):
-            listed = [_keys({key: meaning}) for key, meaning in self._choices.items() if self._listed]
-            beside = {} if self._listed else self._choices
-            yield Static(lines(*self._sentences, *listed, "", _keys(beside | {"enter": "cancel"})))
+        cancel = {"enter": "cancel"}
+        parts: list[Part] = list(self._sentences)
+        if self._one_per_line:
+            parts += [_key_hints({key: meaning}) for key, meaning in self._choices.items()]
+            parts += ["", _key_hints(cancel)]
+        else:
+            parts += ["", _key_hints(self._choices | cancel)]
+        with _dialog_box(self._title):
+            yield Static(lines(*parts))
 
     def on_key(self, event: events.Key) -> None:
         if event.key in self._choices and self.is_active:
@@ -69,35 +80,40 @@ class Choose(ModalScreen[str | None]):
             self.dismiss(event.key)
 
 
-class Ask(ModalScreen[str | None]):
-    """Returns text that `check` accepts. Its complaint shows while the user types."""
+class TextDialog(ModalScreen[str | None]):
+    """Returns text for which `check` does not raise. Its error shows while the user types."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False)]
 
-    def __init__(self, title: str, hint: str, value: str, check: Callable[[str], object]) -> None:
+    def __init__(self, title: str, hint: str, initial: str, check: Callable[[str], object]) -> None:
         super().__init__()
-        self._title, self._hint, self._value, self._check = title, hint, value, check
+        self._title = title
+        self._hint = hint
+        self._initial = initial
+        self._check = check
 
     def compose(self) -> ComposeResult:
-        with _box(self._title, Vertical()):
+        with _dialog_box(self._title):
             yield Static(text(self._hint))
-            yield Input(text(self._value).plain, compact=True)
-            yield Static(id="complaint")
+            yield Input(text(self._initial).plain, compact=True)
+            yield Static(id="feedback")
 
-    def _accepts(self, typed: str) -> bool:
+    def _check_and_show(self, typed: str) -> bool:
+        feedback = self.query_one("#feedback", Static)
         try:
             self._check(typed)
         except (InputError, OSError) as error:
-            self.query_one("#complaint", Static).update(text((f"✗ {getattr(error, 'strerror', error)}", BAD)))
+            reason = error.strerror if isinstance(error, OSError) else str(error)
+            feedback.update(text((f"✗ {reason}", BAD)))
             return False
-        self.query_one("#complaint", Static).update(_keys({"enter": "accept", "esc": "cancel"}))
+        feedback.update(_key_hints({"enter": "accept", "esc": "cancel"}))
         return True
 
     def on_input_changed(self, event: Input.Changed) -> None:
-        self._accepts(event.value)
+        self._check_and_show(event.value)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        if self.is_active and self._accepts(event.value):
+        if self.is_active and self._check_and_show(event.value):
             self.dismiss(event.value)
 
 
@@ -106,70 +122,60 @@ class Notice(ModalScreen[None]):
 
     def __init__(self, title: str, *paragraphs: Part) -> None:
         super().__init__(classes="wide")
-        self._title, self._paragraphs = title, paragraphs
+        self._title = title
+        self._paragraphs = paragraphs
 
     def compose(self) -> ComposeResult:
-        with _box(self._title, VerticalScroll()) as box:
+        with _dialog_box(self._title, scrolls=True) as box:
             box.border_subtitle = "↑↓ scroll · esc close"
             yield Static(lines(*self._paragraphs))
 
 
-class Busy(ModalScreen[Any]):
-    """Shows the progress of slow work, and returns its result: None if it failed or was cancelled."""
+class ProgressDialog(ModalScreen[Any]):
+    """Does slow work in a thread, and returns its result: None if it failed or was cancelled."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False)]
 
-    def __init__(self, title: str, task: Callable[[Progress], Any], *, cancellable: bool = True) -> None:
+    def __init__(self, title: str, job: Callable[[Progress], Any], *, cancellable: bool = True) -> None:
         super().__init__()
-        self._title, self._job, self._cancellable, self._pacer = title, task, cancellable, Pacer()
-        self._outcome: list[Any] = []
+        self._title = title
+        self._job = job
+        self._cancellable = cancellable
+        self._tracker = ProgressTracker()
+        self._job_result: Any = None
+        self._ready_to_close = False
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self._cancellable
 
     def compose(self) -> ComposeResult:
-        with _box(self._title, Vertical()):
+        with _dialog_box(self._title):
             yield Static()
 
     def on_mount(self) -> None:
-        self.app.clear_notifications()  # An old complaint would outlive the attempt that mends it.
+        self.app.clear_notifications()  # An old error would outlive the attempt that mends it.
         self._draw()
-        self.set_interval(0.2, self._draw)
-        self._work()
-
-    def _draw(self) -> None:
-        self.query_one(Static).update(
-            lines(meter(self._pacer.pulse), _keys({"esc": "cancel"} if self._cancellable else {}))
-        )
-
-    @work
-    async def _work(self) -> None:
-        try:
-            self._outcome.append(await in_thread(lambda: self._job(self._pacer)))
-        except Exception as error:
-            tell(self, error)
-            self._outcome.append(None)
-        self.on_screen_resume()
+        self.set_interval(SECONDS_BETWEEN_REDRAWS, self._draw)
+        self._run_job()
 
     def on_screen_resume(self) -> None:
+        self._close_if_ready()
+
+    def _draw(self) -> None:
+        keys = {"esc": "cancel"} if self._cancellable else {}
+        self.query_one(Static).update(lines(progress_lines(self._tracker.state), _key_hints(keys)))
+
+    @work
+    async def _run_job(self) -> None:
+        try:
+            self._job_result = await in_thread(lambda: self._job(self._tracker))
+        except Exception as error:
+            notify_error(self, error)
+        self._ready_to_close = True
+        self._close_if_ready()
+
+    def _close_if_ready(self) -> None:
         # The quit dialog may lie on top, and only the top screen can be dismissed.
-        if self._outcome and self.is_active:
-            self.dismiss(self._outcome.pop())
-
-
-class TorchJob:
-    """Work that needs torch, in a helper. It starts importing at once, so make it before asking the user anything."""
-
-    def __init__(self, function: str, run: Run) -> None:
-        plan = RunState(run, epochs=False).plan
-        modules = [function.partition(":")[0]] + ["imgtui.engine.learn.pretrained"] * bool(plan and plan.tune)
-        self._function, self._helper = function, Helper(*modules)
-
-    def __enter__(self) -> "TorchJob":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._helper.close()
-
-    def busy(self, title: str, *arguments: Any) -> Busy:
-        return Busy(title, lambda progress: self._helper.call(self._function, *arguments, progress=progress))
+        if self._ready_to_close and self.is_active:
+            self._ready_to_close = False
+            self.dismiss(self._job_result)

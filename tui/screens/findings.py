@@ -6,10 +6,9 @@ from typing import ClassVar
 from textual import work
 from textual.binding import Binding, BindingType
 
-from imgtui.engine.runs import words
-from imgtui.engine.runs.store import Run
-from imgtui.engine.scoring.answers import Prediction, Suspect
-from imgtui.engine.text import count
+from imgtui.engine.api.basics import count
+from imgtui.engine.api.models import Prediction, Suspect
+from imgtui.engine.api.runs import Run, words
 from imgtui.tui import sheets
 from imgtui.tui.screens.pictures import Item, Pictures, answer_item
 from imgtui.tui.screens.saving import save
@@ -18,36 +17,56 @@ from imgtui.tui.screens.saving import save
 class SuspectPictures(Pictures):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("e", "export", "export as CSV")]
 
-    def __init__(self, run: Run, found: list[Suspect]) -> None:
-        title, items = count(len(found), "suspect label"), [answer_item(each) for each in found]
-        remark = "Most suspect first. The model may be the one that is wrong."
-        headings = ("label", "likelier", "confidence")
-        super().__init__(title, remark, headings, run.data_folder(), items, run.statistics.shape)
-        self._run, self._found = run, found
+    def __init__(self, run: Run, suspects: list[Suspect]) -> None:
+        super().__init__(
+            title=count(len(suspects), "suspect label"),
+            remark="Most suspect first. The model may be the one that is wrong.",
+            headings=("label", "likelier", "confidence"),
+            root=run.data_folder(),
+            items=[answer_item(suspect) for suspect in suspects],
+            typical=run.statistics.shape,
+        )
+        self._run = run
+        self._suspects = suspects
 
     @work
     async def action_export(self) -> None:
-        await save(self, self._run, "suspects.csv", sheets.suspects(self._found).save)
+        await save(self, self._run, "suspects.csv", sheets.suspects(self._suspects).save)
 
 
 class PredictedPictures(Pictures):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("e", "export", "export as CSV")]
 
-    def __init__(self, run: Run, folder: Path, found: list[Prediction]) -> None:
-        title, items = f"{count(len(found), 'picture')} in {folder.name}", [_item(each, folder) for each in found]
-        unsure, unanswered = sum(each.unsure for each in found if each.label), sum(not each.label for each in found)
-        remark = f"{unsure:,} unsure." + f" {unanswered:,} sealed or unreadable, so without a label." * bool(unanswered)
-        super().__init__(title, remark, ("label", "confidence", ""), folder, items, run.statistics.shape)
-        self._run, self._found = run, found
+    def __init__(self, run: Run, folder: Path, predictions: list[Prediction]) -> None:
+        super().__init__(
+            title=f"{count(len(predictions), 'picture')} in {folder.name}",
+            remark=_summary(predictions),
+            headings=("label", "confidence", ""),
+            root=folder,
+            items=[_prediction_item(prediction, folder) for prediction in predictions],
+            typical=run.statistics.shape,
+        )
+        self._run = run
+        self._predictions = predictions
 
     @work
     async def action_export(self) -> None:
-        await save(self, self._run, "predictions.csv", sheets.predictions(self._found).save)
+        await save(self, self._run, "predictions.csv", sheets.predictions(self._predictions).save)
 
 
-def _item(prediction: Prediction, folder: Path) -> Item:
+def _summary(predictions: list[Prediction]) -> str:
+    labelled = [prediction for prediction in predictions if prediction.label]
+    unsure = sum(prediction.unsure for prediction in labelled)
+    unlabelled = len(predictions) - len(labelled)
+    summary = f"{unsure:,} unsure."
+    if unlabelled:
+        summary += f" {unlabelled:,} sealed or unreadable, so without a label."
+    return summary
+
+
+def _prediction_item(prediction: Prediction, folder: Path) -> Item:
     path = str(prediction.path).removeprefix(f"{folder}/")
     if prediction.label is None or prediction.confidence is None:
-        return Item(path, ("–", "", prediction.note or ""), withheld="not shown")
-    doubt = f"unsure: {prediction.note}" * prediction.unsure
+        return Item(path, ("–", "", prediction.note or ""), hidden=True)
+    doubt = f"unsure: {prediction.note}" if prediction.unsure else ""
     return Item(path, (prediction.label, words.percent(prediction.confidence), doubt))

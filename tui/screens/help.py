@@ -1,11 +1,29 @@
 """What `?` says: the figures and the jargon of each screen."""
 
-from imgtui.tui.screens.dialogs import Notice
-from imgtui.tui.widgets.text import ACCENT, text
+from dataclasses import dataclass
 
+from imgtui.tui.panes.base import PaneId
+from imgtui.tui.screens.dialogs import Notice
+from imgtui.tui.widgets.text import BOLD_ACCENT, text
+
+
+@dataclass(frozen=True)
+class HelpPage:
+    title: str
+    # Each term with its meaning.
+    entries: dict[str, str]
+
+    def dialog(self) -> Notice:
+        paragraphs = [text((f"{term}  ", BOLD_ACCENT), meaning) for term, meaning in self.entries.items()]
+        return Notice(f"help: {self.title}", *paragraphs)
+
+
+GLOBAL_KEYS = {
+    "keys": "1–5 switch screens, H goes home, T switches between light and dark, and q quits. Runs go on without you."
+}
 SCORES = {
     "± and (a–b)": "The 95 % interval (Wilson's): where the accuracy on endless similar images probably lies. With "
-    "fewer than 5 right or wrong it is lopsided, and both sides are given. Images of one group count for less.",
+    "fewer than 5 right or wrong it is lopsided, and both sides are given. Manifest of one group count for less.",
     "recall": "Of a class's images, the share that was called that class. A ? marks a class with too few to judge.",
     "prec.": "Precision: of the images that were called a class, the share that is that class.",
     "balanced": "The mean of the recalls. A rare class counts as much as a common one.",
@@ -16,14 +34,19 @@ SCORES = {
     "export": "e writes the model, the report as a page, or the mistakes. ONNX is a model format that runs without "
     "torch, and safetensors holds the bare weights.",
 }
-ENTRIES = {
-    "home": {
+HOME_HELP = HelpPage(
+    "home",
+    {
         "datasets": "Folders that you have opened. Each needs one subfolder of pictures per class.",
         "runs": "Live runs come first. They go on without a terminal, and Enter attaches to one.",
         "stand-in": "Four classes from Fashion-MNIST (Zalando SE, MIT), to try imgtui on.",
         "cache": "Decoded pixels and features. Clearing it loses only time.",
+        **GLOBAL_KEYS,
     },
-    "data": {
+)
+DATA_HELP = HelpPage(
+    "data",
+    {
         "train": "The images that a model learns from.",
         "val": "Validation: the images that choices are made on, such as the best epoch and the better run.",
         "test": "Sealed images, for one look at the end. They are not shown before it.",
@@ -35,16 +58,23 @@ ENTRIES = {
         "group": "Different pictures of one patient, video or object. They leak too: s keeps them together, by name.",
         "pictures": "Two pixels to a character. SSH does not pass on COLORTERM=truecolor: if your terminal has full "
         "colour, set it before you start imgtui.",
+        **GLOBAL_KEYS,
     },
-    "split": {
+)
+SPLIT_HELP = HelpPage(
+    "split",
+    {
         "test dir": "Test images that lie outside the dataset, in class folders. They replace the sealed share.",
         "fractions": "The test's share of each class is sealed first. Validation takes its share of the rest.",
         "group by": "A regular expression, tried on each file's name and then on its path. Files for which its "
         "brackets capture the same text stay on one side, as the frames of one video must.",
         "copies": "`near` also keeps resized and recompressed copies together, and `exact` only identical ones.",
-        "deal": "Giving each image its side. It is done once, and new files are dealt in without moving old ones.",
+        "split": "Each image is assigned to train, validation or test once. New files never move old ones.",
     },
-    "train": {
+)
+TRAIN_HELP = HelpPage(
+    "train",
+    {
         "auto": "imgtui chooses, and shows its choice. Whatever you set is used as it is.",
         "backbone": "A network that has been trained on millions of pictures. `tune` says how much of it trains on "
         "yours: only a new head on top, its last layers too, or all of it.",
@@ -56,33 +86,43 @@ ENTRIES = {
         "gap": "Training minus validation accuracy, in points. A growing gap means memorising.",
         "★ best": "The epoch with the best balanced accuracy on validation, then the lowest loss. It is the one kept.",
         "checkpoint": "Written after each epoch and when you stop. Resuming goes on exactly from there.",
+        **GLOBAL_KEYS,
     },
-    "validation": {
+)
+VALIDATION_HELP = HelpPage(
+    "validation",
+    {
         "validation": "Decide by this figure, and do not quote it: choices were made on these images, so it flatters.",
         **SCORES,
-        "suspects": "Images whose label a classifier disputes that never saw them. Your files are never moved.",
+        "suspects": "Possibly mislabelled images, found by cross-validation. Your files are never moved.",
+        **GLOBAL_KEYS,
     },
-    "report": {
+)
+REPORT_HELP = HelpPage(
+    "report",
+    {
         "locked": "No model sees a test image until you press t and confirm. Do that once, with your final run.",
         "look": "Each test image is counted when it is scored. A second look flatters, and its result says so.",
         "├──●──┤": "An accuracy and its interval. A gap is judged by Newcombe's interval for the difference.",
         **SCORES,
+        **GLOBAL_KEYS,
     },
-    "runs": {
+)
+RUNS_HELP = HelpPage(
+    "runs",
+    {
         "validation": "Accuracy, its 95 % interval and the number of images. Runs are never ranked by the test.",
         "settings": "Only those in which the runs differ.",
         "compare": "Mark two runs with space and press c. It counts the images that only one of them gets right, and "
         "tests whether that is more than luck (McNemar's exact test). p is the chance of such a gap between equals.",
         "again": "Opens the form with this run's settings, to change and start.",
+        **GLOBAL_KEYS,
     },
+)
+PANE_HELP = {
+    PaneId.DATA: DATA_HELP,
+    PaneId.TRAIN: TRAIN_HELP,
+    PaneId.VALIDATION: VALIDATION_HELP,
+    PaneId.REPORT: REPORT_HELP,
+    PaneId.RUNS: RUNS_HELP,
 }
-EVERYWHERE = {
-    "keys": "1–5 switch screens, H goes home, T switches between light and dark, and q quits. Runs go on without you."
-}
-
-
-def help_for(screen: str) -> Notice:
-    entries = ENTRIES[screen] | ({} if screen == "split" else EVERYWHERE)
-    return Notice(
-        f"help: {screen}", *(text((f"{term}  ", f"bold {ACCENT}"), meaning) for term, meaning in entries.items())
-    )

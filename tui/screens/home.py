@@ -1,5 +1,6 @@
 """What bare `imgtui` opens: live and recent runs, recent datasets, a folder picker and the stand-in."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
@@ -10,23 +11,40 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
-from imgtui.engine import storage
-from imgtui.engine.data.split import known_splits
-from imgtui.engine.runs import store, words
-from imgtui.engine.runs.settings import Settings
-from imgtui.engine.runs.state import RunState
-from imgtui.engine.text import count, size_in_words
+from imgtui.engine.api import storage
+from imgtui.engine.api.basics import count, size_in_words
+from imgtui.engine.api.datasets import known_datasets
+from imgtui.engine.api.runs import RunState, all_runs, words
+from imgtui.engine.api.settings import Settings
 from imgtui.tui import phrases
 from imgtui.tui.background import in_thread
-from imgtui.tui.screens.dialogs import Choose, ask
-from imgtui.tui.screens.help import help_for
+from imgtui.tui.screens.dialogs import ChoiceDialog, ask
+from imgtui.tui.screens.help import HOME_HELP
 from imgtui.tui.screens.picker import FolderPicker
 from imgtui.tui.screens.workspace import STYLESHEET, Workspace
 from imgtui.tui.standin import standin_folder
-from imgtui.tui.widgets.table import Table
-from imgtui.tui.widgets.text import ACCENT, GOOD, MUTED, cell, tail, tell, text
+from imgtui.tui.widgets.table import BORDER_HEIGHT, Table
+from imgtui.tui.widgets.text import BOLD_ACCENT, GOOD, MUTED, cell, notify, notify_error, path_cell, text
 
-MOST_DATASETS = 20
+MAX_DATASETS = 20
+SECONDS_BETWEEN_POLLS = 1
+# The columns of the datasets.
+MAX_PATH_WIDTH = 70
+REMARK_WIDTH = 39
+# The columns of the runs. The dataset's and the run's name share what the others leave.
+MAX_NAME_WIDTH = 24
+STATUS_WIDTH = 11
+VALIDATION_WIDTH = 27
+DATE_WIDTH = 12
+GAPS_WIDTH = 4
+
+
+@dataclass(frozen=True)
+class _DatasetRow:
+    name: str
+    remark: str
+    # None opens the folder picker.
+    folder: Path | None
 
 
 class Home(Screen[None]):
@@ -41,117 +59,143 @@ class Home(Screen[None]):
         Binding("q", "app.quit", "quit"),
     ]
 
-    def __init__(self, asked: Settings) -> None:
+    def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self._asked = asked
+        self._settings = settings
         self._states: list[RunState] = []
-        self._datasets: list[tuple[Path | None, str]] = []
+        self._datasets: list[_DatasetRow] = []
+        self._dataset_table = Table("datasets", id="datasets")
+        self._run_table = Table(
+            "runs", empty="No runs yet. Open a folder with one subfolder per class, or try the stand-in."
+        )
 
     def compose(self) -> ComposeResult:
-        yield Static(text((" imgtui ", f"bold {ACCENT}"), " from a folder of pictures to an honest number"), id="top")
-        yield Table("datasets", id="datasets")
-        yield Table(
-            "runs", id="all-runs", empty="No runs yet. Open a folder with one subfolder per class, or try the stand-in."
-        )
+        yield Static(text((" imgtui ", BOLD_ACCENT), " from a folder of pictures to an honest number"), id="top")
+        yield self._dataset_table
+        yield self._run_table
         yield Static(id="disk", classes="lead")
         yield Footer(compact=True)
 
     def on_mount(self) -> None:
-        self.set_interval(1, self._follow)
+        self.set_interval(SECONDS_BETWEEN_POLLS, self._poll_live_runs)
 
     def on_screen_resume(self) -> None:
         self._load()
 
     @work(exclusive=True)
     async def _load(self) -> None:
-        self._states, recent = await in_thread(_gather)
-        self._datasets = [
-            *recent,
-            (None, "choose with the arrow keys"),
-            (standin_folder(), "1,200 pictures that ship with imgtui"),
-        ]
-        datasets, runs = self.query_one("#datasets", Table), self.query_one("#all-runs", Table)
-        datasets.styles.height = len(self._datasets) + 2
-        datasets.fill(len(self._datasets), self._dataset_line)
-        runs.fill(
-            len(self._states),
-            self._run_line,
-            lambda width: self._columns("dataset", "run", "state", "validation", "started", width),
-        )
-        (runs if any(state.live for state in self._states) else datasets).focus()
-        stored, cached = await in_thread(storage.disk_use)
-        self.query_one("#disk", Static).update(
-            text((f"On disk: {size_in_words(stored)} of runs and {size_in_words(cached)} of cache.", MUTED))
-        )
+        self._states, self._datasets = await in_thread(lambda: (_runs_live_first(), _dataset_rows()))
+        self._dataset_table.styles.height = len(self._datasets) + BORDER_HEIGHT
+        self._dataset_table.fill(len(self._datasets), self._dataset_line)
+        self._run_table.fill(len(self._states), self._run_line, _run_heading)
+        if any(state.live for state in self._states):
+            self._run_table.focus()
+        else:
+            self._dataset_table.focus()
 
-    def _follow(self) -> None:
-        if self.is_active and (live := [state for state in self._states if state.live]):
+        home_bytes, cache_bytes = await in_thread(storage.disk_use)
+        disk_use = f"On disk: {size_in_words(home_bytes)} of runs and {size_in_words(cache_bytes)} of cache."
+        self.query_one("#disk", Static).update(text((disk_use, MUTED)))
+
+    def _poll_live_runs(self) -> None:
+        live = [state for state in self._states if state.live]
+        if self.is_active and live:
             for state in live:
                 state.refresh()
-            self.query_one("#all-runs").refresh()
+            self._run_table.refresh()
 
     def _dataset_line(self, row: int, width: int) -> Content:
-        path, remark = self._datasets[row]
-        name = "Open a folder…" if path is None else "The stand-in" if row == len(self._datasets) - 1 else path
-        return text(tail(name, min(70, width - 39)), "  ", (remark, MUTED))
-
-    def _columns(self, data: str, run: str, state: str, figure: str, started: str, width: int) -> str:
-        spare = min(24, (width - 54) // 2)
-        return f"{cell(data, spare)} {cell(run, spare)} {cell(state, 11)} {cell(figure, 27)} {started}"
+        dataset = self._datasets[row]
+        name_width = min(MAX_PATH_WIDTH, width - REMARK_WIDTH)
+        return text(path_cell(dataset.name, name_width), "  ", (dataset.remark, MUTED))
 
     def _run_line(self, row: int, width: int) -> Content:
         state = self._states[row]
-        name, status, figure, _, _ = phrases.run_cells(state)
-        if state.live:
-            status = f"● live {state.pulse.done / state.pulse.total:.0%}" if state.pulse.total else "● live"
         record = state.run.record
-        return text(
-            (
-                self._columns(Path(record.data).name, name, status, figure, words.when(record.created), width),
-                GOOD * state.live,
-            )
-        )
+        cells = phrases.run_cells(state)
+        status = _live_status(state) if state.live else cells.status
+        dataset = Path(record.data).name
+        line = _run_columns(dataset, cells.name, status, cells.validation, words.when(record.created), width)
+        return text((line, GOOD)) if state.live else text(line)
 
     def action_open(self) -> None:
-        if not isinstance(table := self.focused, Table) or not table.length or not self.is_active:
+        if not self.is_active:
             return
-        if table.id == "all-runs":
-            run = self._states[table.cursor].run
-            self.app.push_screen(Workspace(run.data_folder(), self._asked, run))
-        elif path := self._datasets[table.cursor][0]:
-            self._open(path)
-        else:
-            self.action_pick()
+        if self.focused is self._run_table and self._run_table.length:
+            run = self._states[self._run_table.cursor].run
+            self.app.push_screen(Workspace(run.data_folder(), self._settings, run))
+        elif self.focused is self._dataset_table and self._dataset_table.length:
+            folder = self._datasets[self._dataset_table.cursor].folder
+            if folder:
+                self._open_folder(folder)
+            else:
+                self.action_pick()
 
-    def _open(self, path: Path | None) -> None:
-        if path and self.is_active:
-            self.app.push_screen(Workspace(path, self._asked))
+    def _open_folder(self, folder: Path | None) -> None:
+        if folder and self.is_active:
+            self.app.push_screen(Workspace(folder, self._settings))
 
     def action_pick(self) -> None:
-        self.app.push_screen(FolderPicker("Choose the folder that holds the class folders."), self._open)
+        self.app.push_screen(FolderPicker("Choose the folder that holds the class folders."), self._open_folder)
 
     def action_standin(self) -> None:
-        self._open(standin_folder())
+        self._open_folder(standin_folder())
 
     @work
     async def action_clear(self) -> None:
         terms = ["This deletes decoded pixels and features. They are made again when needed, so only time is lost."]
-        if await ask(self, Choose("Clear the cache?", terms, {"y": "clear"})):
-            try:
-                tell(self, f"Cleared {size_in_words(await in_thread(storage.clear_cache))}.")
-            except OSError as error:
-                tell(self, error)
-            self._load()
+        if not await ask(self, ChoiceDialog("Clear the cache?", terms, {"y": "clear"})):
+            return
+        try:
+            cleared_bytes = await in_thread(storage.clear_cache)
+        except OSError as error:
+            notify_error(self, error)
+        else:
+            notify(self, f"Cleared {size_in_words(cleared_bytes)}.")
+        self._load()
 
     def action_help(self) -> None:
-        self.app.push_screen(help_for("home"))
+        self.app.push_screen(HOME_HELP.dialog())
 
 
-def _gather() -> tuple[list[RunState], list[tuple[Path | None, str]]]:
-    states = sorted((RunState(run, epochs=False) for run in store.all_runs()), key=lambda state: not state.live)
-    headers = [header for _, header in known_splits() if Path(header["root"]) != standin_folder().resolve()]
-    recent = [
-        (Path(header["root"]), f"{count(header['images'], 'image')}, {count(header['runs'], 'run')}")
-        for header in headers[:MOST_DATASETS]
+def _runs_live_first() -> list[RunState]:
+    states = [RunState(run, epochs=False) for run in all_runs()]
+    return sorted(states, key=lambda state: not state.live)
+
+
+def _dataset_rows() -> list[_DatasetRow]:
+    standin = standin_folder()
+    datasets = [known for known in known_datasets() if known.root != standin.resolve()]
+    rows = []
+    for known in datasets[:MAX_DATASETS]:
+        folder = known.root
+        if folder.is_dir():
+            remark = f"{count(known.images, 'image')}, {count(known.runs, 'run')}"
+            rows.append(_DatasetRow(str(folder), remark, folder))
+    rows.append(_DatasetRow("Open a folder…", "choose with the arrow keys", None))
+    rows.append(_DatasetRow("The stand-in", "1,200 pictures that ship with imgtui", standin))
+    return rows
+
+
+def _live_status(state: RunState) -> str:
+    progress = state.progress
+    if not progress.total:
+        return "● live"
+    return f"● live {progress.done / progress.total:.0%}"
+
+
+def _run_heading(width: int) -> str:
+    return _run_columns("dataset", "run", "state", "validation", "started", width)
+
+
+def _run_columns(dataset: str, run: str, status: str, validation: str, started: str, width: int) -> str:
+    spare = width - STATUS_WIDTH - VALIDATION_WIDTH - DATE_WIDTH - GAPS_WIDTH
+    name_width = min(MAX_NAME_WIDTH, spare // 2)
+    cells = [
+        cell(dataset, name_width),
+        cell(run, name_width),
+        cell(status, STATUS_WIDTH),
+        cell(validation, VALIDATION_WIDTH),
+        started,
     ]
-    return states, [(path, remark) for path, remark in recent if path.is_dir()]
+    return " ".join(cells)

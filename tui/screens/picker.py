@@ -10,10 +10,10 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
-from imgtui.engine.errors import InputError
-from imgtui.tui.screens.dialogs import Ask
+from imgtui.engine.api.basics import InputError
+from imgtui.tui.screens.dialogs import TextDialog
 from imgtui.tui.widgets.table import Table
-from imgtui.tui.widgets.text import GOOD, MUTED, lines, tell, text
+from imgtui.tui.widgets.text import GOOD, MUTED, lines, notify_error, text
 
 
 def working_folder() -> Path:
@@ -24,6 +24,8 @@ def working_folder() -> Path:
 
 
 class FolderPicker(Screen[Path | None]):
+    """Its first row is the current folder, and the others are that folder's subfolders."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "choose", "choose"),
         Binding("right,l", "descend", "into"),
@@ -34,8 +36,9 @@ class FolderPicker(Screen[Path | None]):
 
     def __init__(self, purpose: str) -> None:
         super().__init__()
-        self._purpose, self._folder = purpose, working_folder()
-        self._names: list[str] = []
+        self._purpose = purpose
+        self._folder = working_folder()
+        self._subfolders: list[str] = []
 
     def compose(self) -> ComposeResult:
         yield Static(classes="lead")
@@ -43,43 +46,59 @@ class FolderPicker(Screen[Path | None]):
         yield Footer(compact=True)
 
     def on_mount(self) -> None:
-        self._enter(self._folder)
+        self._go_to(self._folder)
 
-    def _enter(self, folder: Path, on: str = "") -> None:
+    def _go_to(self, folder: Path, highlight: str | None = None) -> None:
         try:
-            with os.scandir(folder) as entries:
-                names = sorted(
-                    (entry.name for entry in entries if entry.is_dir() and entry.name[0] != "."), key=str.casefold
-                )
+            subfolders = _visible_subfolders(folder)
         except OSError as error:
-            tell(self, InputError(f"Cannot list {folder}: {error.strerror}."))
+            notify_error(self, InputError(f"Cannot list {folder}: {error.strerror}."))
             return
-        self._folder, self._names = folder, ["", *names]
+        self._folder = folder
+        self._subfolders = subfolders
         self.query_one(".lead", Static).update(lines((self._purpose, "bold"), (str(folder), MUTED)))
-        self.query_one(Table).fill(len(self._names), self._line, cursor=self._names.index(on) if on in names else 0)
+        cursor = 1 + subfolders.index(highlight) if highlight in subfolders else 0
+        self.query_one(Table).fill(1 + len(subfolders), self._line, cursor=cursor)
 
     def _line(self, row: int, width: int) -> Content:
-        return text(f"{self._names[row]}/") if row else text(("(this folder)", GOOD))
+        if row == 0:
+            return text(("(this folder)", GOOD))
+        return text(f"{self._subfolders[row - 1]}/")
 
     @property
     def _highlighted(self) -> Path:
-        return self._folder / self._names[self.query_one(Table).cursor]
+        row = self.query_one(Table).cursor
+        if row == 0:
+            return self._folder
+        return self._folder / self._subfolders[row - 1]
 
     def action_choose(self) -> None:
         if self.is_active:
             self.dismiss(self._highlighted)
 
     def action_descend(self) -> None:
-        self._enter(self._highlighted)
+        self._go_to(self._highlighted)
 
     def action_ascend(self) -> None:
-        self._enter(self._folder.parent, on=self._folder.name)
+        self._go_to(self._folder.parent, highlight=self._folder.name)
 
     def action_type(self) -> None:
-        def resolve(typed: str) -> Path:
-            if not (path := self._folder / os.path.expanduser(typed.strip())).is_dir():  # noqa: PTH111 (Path's raises on a half-typed ~name)
-                raise InputError("No such folder.")
-            return path.resolve()
+        def go_to_typed(typed: str | None) -> None:
+            if typed is not None:
+                self._go_to(self._resolve(typed))
 
-        dialog = Ask("path", "From this folder, from / or from ~.", "", resolve)
-        self.app.push_screen(dialog, lambda typed: None if typed is None else self._enter(resolve(typed)))
+        dialog = TextDialog("path", "From this folder, from / or from ~.", "", self._resolve)
+        self.app.push_screen(dialog, go_to_typed)
+
+    def _resolve(self, typed: str) -> Path:
+        # Path.expanduser raises on a half-typed ~name.
+        path = self._folder / os.path.expanduser(typed.strip())  # noqa: PTH111
+        if not path.is_dir():
+            raise InputError("No such folder.")
+        return path.resolve()
+
+
+def _visible_subfolders(folder: Path) -> list[str]:
+    with os.scandir(folder) as entries:
+        names = [entry.name for entry in entries if entry.is_dir() and not entry.name.startswith(".")]
+    return sorted(names, key=str.casefold)

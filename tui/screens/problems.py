@@ -7,28 +7,33 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
-from imgtui.engine.data.dataset import Dataset
-from imgtui.engine.text import count, some
+from imgtui.engine.api.basics import count, some
+from imgtui.engine.api.datasets import Dataset
 from imgtui.tui.screens.dialogs import Notice
-from imgtui.tui.screens.pictures import Item, tiles_of
+from imgtui.tui.screens.pictures import Item, tile_loader
 from imgtui.tui.widgets.gallery import Gallery
-from imgtui.tui.widgets.table import Table
-from imgtui.tui.widgets.text import MUTED, lines, text
+from imgtui.tui.widgets.table import BORDER_HEIGHT, Table
+from imgtui.tui.widgets.text import MUTED, Part, lines, text
 
-MOST_LISTED = 500
+MAX_FILES_NAMED = 3
+MAX_FILES_LISTED = 500
+NO_PICTURES = "No pictures to show. A sealed test image is never shown, and nor is a copy of one."
 
 
 class Problems(Screen[None]):
+    """A problem has examples, each a few pictures that belong together. One example is shown at a time."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("left,h", "exhibit(-1)", show=False),
-        Binding("right,l", "exhibit(1)", "more pictures", key_display="←→"),
+        Binding("left,h", "example(-1)", show=False),
+        Binding("right,l", "example(1)", "more pictures", key_display="←→"),
         Binding("enter", "files", "list the files"),
         Binding("escape,q,p", "dismiss", "back"),
     ]
 
     def __init__(self, dataset: Dataset) -> None:
         super().__init__()
-        self._dataset, self._exhibit = dataset, 0
+        self._dataset = dataset
+        self._example = 0
 
     def compose(self) -> ComposeResult:
         yield Table("problems, worst first")
@@ -37,30 +42,38 @@ class Problems(Screen[None]):
         yield Footer(compact=True)
 
     def on_mount(self) -> None:
-        problems, table = self._dataset.problems, self.query_one(Table)
-        table.styles.height = len(problems) + 2
+        problems = self._dataset.problems
+        table = self.query_one(Table)
+        table.styles.height = len(problems) + BORDER_HEIGHT
         table.fill(len(problems), lambda row, width: text(problems[row].message))
-        self.on_table_moved()
+        self._show_example(0)
 
     def on_table_moved(self) -> None:
-        self._exhibit = 0
-        self.action_exhibit(0)
+        self._show_example(0)
 
-    def action_exhibit(self, step: int) -> None:
-        problem, shape = self._dataset.problems[self.query_one(Table).cursor], self._dataset.statistics.shape
-        self._exhibit = (self._exhibit + step) % max(len(problem.exhibits), 1)
-        paths = problem.exhibits[self._exhibit] if problem.exhibits else []
-        self.query_one(".lead", Static).update(lines(problem.message, (some(paths or problem.paths, 3), MUTED)))
-        title = f"{self._exhibit + 1} of {len(problem.exhibits)}" if paths else ""
-        loader = tiles_of(self._dataset.root, [Item(path) for path in paths], shape)
-        empty = (
-            "No pictures to show. A sealed test image is never shown, and nor is a copy of one."
-            if problem.paths
-            else ""
-        )
-        self.query_one(Gallery).show(title, len(paths), loader, shape.width / shape.height, empty=empty)
+    def action_example(self, step: int) -> None:
+        self._show_example(self._example + step)
+
+    def _show_example(self, index: int) -> None:
+        problem = self._dataset.problems[self.query_one(Table).cursor]
+        examples = problem.examples
+        self._example = index % len(examples) if examples else 0
+        paths = examples[self._example] if examples else []
+
+        names = some(paths or problem.paths, MAX_FILES_NAMED)
+        self.query_one(".lead", Static).update(lines(problem.message, (names, MUTED)))
+
+        shape = self._dataset.statistics.shape
+        title = f"{self._example + 1} of {len(examples)}" if paths else ""
+        load = tile_loader(self._dataset.root, [Item(path) for path in paths], shape)
+        empty = NO_PICTURES if problem.paths else ""
+        self.query_one(Gallery).show(title, len(paths), load, shape.width / shape.height, empty=empty)
 
     def action_files(self) -> None:
-        if paths := self._dataset.problems[self.query_one(Table).cursor].paths:
-            more = [("`imgtui inspect DATA --json` lists them all.", MUTED)] * (len(paths) > MOST_LISTED)
-            self.app.push_screen(Notice(count(len(paths), "file"), *paths[:MOST_LISTED], *more))
+        paths = self._dataset.problems[self.query_one(Table).cursor].paths
+        if not paths:
+            return
+        listed: list[Part] = list(paths[:MAX_FILES_LISTED])
+        if len(paths) > MAX_FILES_LISTED:
+            listed.append(("`imgtui inspect DATA --json` lists them all.", MUTED))
+        self.app.push_screen(Notice(count(len(paths), "file"), *listed))

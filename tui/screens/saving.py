@@ -1,33 +1,35 @@
 """Taking results out of the dashboard: the model, the page, a sheet, or the sentence to quote."""
 
-import itertools
 import re
 from collections.abc import Callable
 from pathlib import Path
 
 from textual.widget import Widget
 
-from imgtui.engine.errors import InputError
-from imgtui.engine.progress import Progress
-from imgtui.engine.runs import words
-from imgtui.engine.runs.destinations import export_folder, new_file
-from imgtui.engine.runs.report import Report
-from imgtui.engine.runs.store import Run
-from imgtui.engine.text import printable
+from imgtui.engine.api import models
+from imgtui.engine.api.basics import InputError, Progress, printable
+from imgtui.engine.api.runs import Report, Run, export_folder, new_file, words
 from imgtui.tui import phrases, sheets
-from imgtui.tui.screens.dialogs import Ask, Busy, Choose, Notice, TorchJob, ask
+from imgtui.tui.screens.dialogs import ChoiceDialog, Notice, ProgressDialog, TextDialog, ask
 from imgtui.tui.screens.picker import working_folder
-from imgtui.tui.widgets.text import MUTED, tell
+from imgtui.tui.torch_job import TorchJob
+from imgtui.tui.widgets.text import MUTED, notify
 
 COPIED = "It is on your clipboard, if the terminal allows that; tmux needs `set -g set-clipboard on`."
+MAX_PREFIX_LENGTH = 40
 
 
 async def export(asker: Widget, report: Report) -> None:
     run = report.run
-    choices = {} if report.state.live else {"m": "the model: ONNX and safetensors, with its preprocessing"}
-    choices |= {"p": "the report, as one HTML page", "c": "the mistakes, as CSV"}
-    choices |= {"y": "the figure to quote, to the clipboard"} if report.test else {}
-    match await ask(asker, Choose(f"Export from run {run.label}", [], choices, listed=True)):
+    choices = {}
+    if not report.state.live:
+        choices["m"] = "the model: ONNX and safetensors, with its preprocessing"
+    choices["p"] = "the report, as one HTML page"
+    choices["c"] = "the mistakes, as CSV"
+    if report.test:
+        choices["y"] = "the figure to quote, to the clipboard"
+
+    match await ask(asker, ChoiceDialog(f"Export from run {run.label}", [], choices, one_per_line=True)):
         case "m":
             await _export_model(asker, run)
         case "p":
@@ -37,42 +39,60 @@ async def export(asker: Widget, report: Report) -> None:
         case "c":
             await save(asker, run, "mistakes.csv", sheets.mistakes(report).save)
         case "y":
-            asker.app.copy_to_clipboard(sentence := printable(words.quotable(report)))
+            sentence = printable(words.quotable(report))
+            asker.app.copy_to_clipboard(sentence)
             await ask(asker, Notice("To quote", (sentence, "bold"), "", (COPIED, MUTED)))
 
 
 async def save(asker: Widget, run: Run, name: str, write: Callable[[Path], None]) -> None:
-    if path := await _ask_where(asker, run, name, "A new file", new_file):
+    """Ask where, suggesting a file whose name ends in `name`, and write it."""
+    path = await _ask_where(asker, run, name, "A new file", new_file)
+    if path is None:
+        return
 
-        def task(progress: Progress) -> bool:
-            progress("writing", 0, 0)
-            write(path)
-            return True
+    def job(progress: Progress) -> bool:
+        progress("writing", 0, 0)
+        write(path)
+        return True
 
-        if await ask(asker, Busy("Saving", task, cancellable=False)):
-            # A long path is folded anywhere, and the name must stay whole.
-            tell(asker, f"Wrote {path.name} in {path.parent}.")
+    if await ask(asker, ProgressDialog("Saving", job, cancellable=False)):
+        # A long path is folded anywhere, and the name must stay whole.
+        notify(asker, f"Wrote {path.name} in {path.parent}.")
 
 
 async def _export_model(asker: Widget, run: Run) -> None:
-    with TorchJob("imgtui.engine.learn.export:export", run) as job:
-        if not (folder := await _ask_where(asker, run, "model", "A new folder", export_folder)):
+    with TorchJob(run) as job:
+        folder = await _ask_where(asker, run, "model", "A new folder", export_folder)
+        if folder is None:
             return
-        if checked := await ask(asker, job.busy("Exporting", run, folder)):
-            await ask(asker, Notice("Exported", *phrases.exported(folder, checked)))
+        if images_checked := await ask(asker, job.dialog("Exporting", models.export, run, folder)):
+            await ask(asker, Notice("Exported", *phrases.exported(folder, images_checked)))
 
 
 async def _ask_where(asker: Widget, run: Run, name: str, what: str, check: Callable[[Run, Path], Path]) -> Path | None:
+    base = working_folder()
     # The dashboard is often opened as `imgtui .`, and nothing is ever written into the dataset.
-    base = run.data_folder().parent if (here := working_folder()).is_relative_to(run.data_folder()) else here
-    stem = re.sub(r"\W+", "-", run.label)[:40].strip("-") or run.id
-    names = (f"{stem}-{name}" if number == 1 else f"{stem}-{number}-{name}" for number in itertools.count(1))
+    if base.is_relative_to(run.data_folder()):
+        base = run.data_folder().parent
 
     def resolve(typed: str) -> Path:
-        if not (typed := typed.strip()):
+        typed = typed.strip()
+        if not typed:
             raise InputError("Type a name.")
-        return check(run, Path(typed) if typed.startswith("~") else base / typed)
+        path = Path(typed) if typed.startswith("~") else base / typed
+        return check(run, path)
 
-    free = next(each for each in names if not (base / each).exists())
-    typed = await ask(asker, Ask("Where?", f"{what}, in {base} or by its full path.", free, resolve))
+    hint = f"{what}, in {base} or by its full path."
+    typed = await ask(asker, TextDialog("Where?", hint, _unused_name(base, run, name), resolve))
     return resolve(typed) if typed else None
+
+
+def _unused_name(folder: Path, run: Run, name: str) -> str:
+    """`first-report.html`, or else `first-2-report.html` and so on."""
+    prefix = re.sub(r"\W+", "-", run.label)[:MAX_PREFIX_LENGTH].strip("-") or run.id
+    candidate = f"{prefix}-{name}"
+    number = 1
+    while (folder / candidate).exists():
+        number += 1
+        candidate = f"{prefix}-{number}-{name}"
+    return candidate

@@ -11,19 +11,19 @@ from textual.containers import Horizontal
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
-from imgtui.engine.data.copies import group_keys
-from imgtui.engine.data.dataset import Dataset, open_dataset
-from imgtui.engine.data.problems import unused_fraction
-from imgtui.engine.data.split import SplitOptions, has_runs
-from imgtui.engine.runs.settings import Settings
-from imgtui.engine.text import count, some
-from imgtui.tui.screens.dialogs import Busy, Choose, ask
-from imgtui.tui.screens.help import help_for
+from imgtui.engine.api.basics import count, some
+from imgtui.engine.api.datasets import Dataset, SplitOptions, group_keys, has_runs, open_dataset, unused_fraction
+from imgtui.engine.api.settings import Group, Settings
+from imgtui.tui import phrases
+from imgtui.tui.screens.dialogs import ChoiceDialog, ProgressDialog, ask
+from imgtui.tui.screens.help import SPLIT_HELP
 from imgtui.tui.widgets.form import Form
 from imgtui.tui.widgets.text import MUTED, WARNING, Part, lines
 
 GROUP_EXAMPLE = r"For p017_03.png and p017_04.png to stay together: ^(p\d+)_"
-NO_MATCH = f"It matches no file. {GROUP_EXAMPLE}"
+MAX_GROUPS_NAMED = 4
+# The split whose size each of these settings gives.
+SPLIT_SIZED_BY = {"val_fraction": "val", "test_fraction": "test"}
 
 
 class SplitScreen(Screen[Dataset | None]):
@@ -37,70 +37,79 @@ class SplitScreen(Screen[Dataset | None]):
 
     def __init__(self, dataset: Dataset) -> None:
         super().__init__()
-        self._dataset, self._form = dataset, Form("Data", Settings(**dataset.options.unusual()), self._change)
+        self._dataset = dataset
+        self._form = Form(Group.DATA, Settings(**dataset.options.not_default()), on_change=self._show)
 
     def compose(self) -> ComposeResult:
         yield Static(lines((f"The split of {self._dataset.root.name}", "bold")), classes="lead")
-        with Horizontal(id="composer"):
+        with Horizontal(id="form-and-advice"):
             yield self._form
             yield Static(id="advice")
         yield Footer(compact=True)
 
     def on_mount(self) -> None:
-        self.on_table_moved()
+        self._show(self._form.settings)
 
     def on_table_moved(self) -> None:
-        self._change(self._form.asked)
+        self._show(self._form.settings)
 
-    def _changes(self) -> dict[str, Any]:
-        wanted, stored = replace(SplitOptions(), **self._form.asked.split_options()), self._dataset.options
-        return {name: value for name, value in vars(wanted).items() if value != getattr(stored, name)}
-
-    def _change(self, asked: Settings) -> None:
-        self._form.show(asked, {})
+    def _show(self, settings: Settings) -> None:
+        self._form.show(settings, automatic={})
+        field = self._form.field
         advice: list[Part] = [self._form.explanation(), ""]
-        if self._form.field == "group_by":
-            advice += [self._groups(asked.split_options().get("group_by")), ""]
-        elif (split := self._form.field.removesuffix("_fraction")) in self._dataset.brought:
-            advice += [(unused_fraction(split).message, WARNING), ""]
-        if self._needs_a_new_deal():
-            advice.append("Runs have used this split, so Enter asks before it deals again.")
+        if field == "group_by":
+            advice += [self._describe_groups(settings.split_options().get("group_by")), ""]
+        elif field in SPLIT_SIZED_BY and SPLIT_SIZED_BY[field] in self._dataset.own_splits:
+            advice += [(unused_fraction(SPLIT_SIZED_BY[field]).message, WARNING), ""]
+        if self._needs_resplit():
+            advice.append("Runs have used this split, so Enter asks before it makes a new one.")
         advice.append(("The split is stored with the dataset, for every later run.", MUTED))
         self.query_one("#advice", Static).update(lines(*advice))
 
-    def _groups(self, pattern: str | None) -> str:
+    def _describe_groups(self, pattern: str | None) -> str:
         if not pattern:
             return GROUP_EXAMPLE
-        keys = group_keys(self._dataset.images.paths, pattern)
-        groups = sorted({key for key in keys if key is not None})
-        matched = count(len(keys) - keys.count(None), "file")
-        return f"It puts {matched} into {count(len(groups), 'group')}: {some(groups, 4)}." if groups else NO_MATCH
+        keys = [key for key in group_keys(self._dataset.manifest.paths, pattern) if key is not None]
+        if not keys:
+            return f"It matches no file. {GROUP_EXAMPLE}"
+        groups = sorted(set(keys))
+        names = some(groups, MAX_GROUPS_NAMED)
+        return f"It puts {count(len(keys), 'file')} into {count(len(groups), 'group')}: {names}."
 
-    def _needs_a_new_deal(self) -> bool:
-        return bool(self._dataset.options.redealt_by(self._changes())) and has_runs(self._dataset.root)
+    def _changed_options(self) -> dict[str, Any]:
+        stored = self._dataset.options
+        wanted = replace(SplitOptions(), **self._form.settings.split_options())
+        return {name: value for name, value in vars(wanted).items() if value != getattr(stored, name)}
+
+    def _needs_resplit(self) -> bool:
+        """Whether the changes would move images that a run has used."""
+        if not self._dataset.options.needing_a_resplit(self._changed_options()):
+            return False
+        return has_runs(self._dataset.root)
 
     @work
     async def action_apply(self) -> None:
-        redeal = self._needs_a_new_deal()
-        deal = partial(open_dataset, self._dataset.root, self._changes(), redeal=redeal)
-        if redeal:
-            trial = await ask(self, Busy("Trying the deal", partial(deal, on_trial=True)))
-            if not (
-                trial
-                and await ask(self, Choose("Deal the split again?", self._terms(trial), {"y": "deal"}, stern=True))
-            ):
+        resplit = self._needs_resplit()
+        reopen = partial(open_dataset, self._dataset.root, self._changed_options(), resplit=resplit)
+        if resplit:
+            preview = await ask(self, ProgressDialog("Trying the new split", partial(reopen, save=False)))
+            if not preview:
                 return
-        if dataset := await ask(self, Busy("Dealing", deal, cancellable=False)):
+            title = "Make a new train/validation/test split?"
+            question = ChoiceDialog(title, self._terms(preview), {"y": "new split"}, dangerous=True)
+            if not await ask(self, question):
+                return
+        if dataset := await ask(self, ProgressDialog("Splitting", reopen, cancellable=False)):
             self.dismiss(dataset)
 
-    def _terms(self, trial: Dataset) -> list[str]:
-        before, after = (
-            {name: sum(row.values()) for name, row in each.counts.items()} for each in (self._dataset, trial)
-        )
-        terms = [" · ".join(f"{name} {before[name]:,} → {after[name]:,}" for name in before)]
+    def _terms(self, preview: Dataset) -> list[str]:
+        before = phrases.split_sizes(self._dataset)
+        after = phrases.split_sizes(preview)
+        terms = [" · ".join(f"{split} {before[split]:,} → {after[split]:,}" for split in before)]
         if after["test"] < before["test"]:
             terms.append("The test set shrinks. Once a run has used those images, they can never be sealed again.")
-        return [*terms, "No image that a run has used is sealed, and nor is its group."]
+        terms.append("No image that a run has used is sealed, and nor is its group.")
+        return terms
 
     def action_help(self) -> None:
-        self.app.push_screen(help_for("split"))
+        self.app.push_screen(SPLIT_HELP.dialog())

@@ -1,6 +1,6 @@
-"""One dataset's five panes. It reads the dataset, follows the run in view, and tells the open pane."""
+"""One dataset's five panes. It reads the dataset, follows the run in view, and has the open pane draw them."""
 
-import pkgutil
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,51 +11,53 @@ from textual.containers import Container
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
-from imgtui.engine.data.dataset import open_dataset
-from imgtui.engine.errors import DamagedError, ImgtuiError, explain
-from imgtui.engine.runs import control, store
-from imgtui.engine.runs.gpus import has_gpu
-from imgtui.engine.runs.history import changes_since_last_run
-from imgtui.engine.runs.pulse import Pacer
-from imgtui.engine.runs.report import Report
-from imgtui.engine.runs.settings import Settings
-from imgtui.engine.runs.state import RunState
-from imgtui.engine.runs.store import Run
-from imgtui.engine.text import some
+from imgtui.engine.api.basics import DamagedError, ImgtuiError, ProgressTracker, explain
+from imgtui.engine.api.datasets import Dataset, open_dataset
+from imgtui.engine.api.runs import Report, Run, RunState, all_runs, changes_since_last_run
+from imgtui.engine.api.settings import Settings
+from imgtui.engine.api.training import control, has_gpu
 from imgtui.tui.background import in_thread
-from imgtui.tui.screens.dialogs import Choose
-from imgtui.tui.screens.help import help_for
-from imgtui.tui.session import Pane, Session
-from imgtui.tui.widgets.text import ACCENT, CURSOR, MUTED, Part, cell, tell, text, width_of
+from imgtui.tui.panes.base import Pane, PaneId
+from imgtui.tui.screens.help import PANE_HELP
+from imgtui.tui.screens.quitting import ask_and_quit
+from imgtui.tui.session import Session
+from imgtui.tui.widgets.text import BOLD_ACCENT, CURSOR, MUTED, Part, cell, column_width, notify_error, text
 
 STYLESHEET = Path(__file__).parent.parent / "dashboard.tcss"
-# Each is imported and built when it is first opened.
-PANES = {
-    "data": "DataPane",
-    "train": "TrainPane",
-    "validation": "ValidationPane",
-    "report": "ReportPane",
-    "runs": "RunsPane",
-}
-SECONDS_BETWEEN_LOOKS = 0.5
+SECONDS_BETWEEN_POLLS = 0.5
+PANES_WITH_A_REPORT = (PaneId.VALIDATION, PaneId.REPORT)
+
+
+@dataclass(frozen=True)
+class _ReportVersion:
+    """The report is loaded again when any of these changes."""
+
+    run_id: str
+    best_epoch: int | None
+    status: str
+    trained: bool
 
 
 class Workspace(Screen[None]):
     CSS_PATH = STYLESHEET
     BINDINGS: ClassVar[list[BindingType]] = [
-        *(Binding(str(number), f"open('{name}')", show=False) for number, name in enumerate(PANES, 1)),
+        *(Binding(str(number), f"open('{pane_id}')", show=False) for number, pane_id in enumerate(PaneId, 1)),
         Binding("H", "home", "home"),
         Binding("question_mark", "help", "help"),
         Binding("q", "leave", "quit"),
     ]
 
-    def __init__(self, folder: Path, asked: Settings, run: Run | None = None, *, must_open: bool = False) -> None:
-        """If it `must_open`, an unusable folder ends the program with its error, as it would a headless run."""
+    def __init__(
+        self, folder: Path, settings: Settings, run: Run | None = None, *, exit_if_unusable: bool = False
+    ) -> None:
+        """With `exit_if_unusable`, a bad folder ends the program with its error, as it would a headless run."""
         super().__init__()
-        self.session, self._must_open, self._first_run = Session(folder.expanduser().resolve(), asked), must_open, run
-        self._panes: dict[str, Pane] = {}
-        self._current = "data"
-        self._reported: object = None
+        self.session = Session(folder.expanduser().resolve(), settings)
+        self._first_run = run
+        self._exit_if_unusable = exit_if_unusable
+        self._panes: dict[PaneId, Pane] = {}
+        self._current = PaneId.DATA
+        self._report_version: _ReportVersion | None = None
 
     def compose(self) -> ComposeResult:
         yield Static(id="top")
@@ -63,136 +65,54 @@ class Workspace(Screen[None]):
         yield Footer(compact=True)
 
     async def on_mount(self) -> None:
-        self.set_interval(SECONDS_BETWEEN_LOOKS, self._tick)
+        self.set_interval(SECONDS_BETWEEN_POLLS, self._poll)
         if self._first_run:
-            self._view(RunState(self._first_run))
-        await self.action_open("train" if self._first_run else "data")
+            self._view_run(RunState(self._first_run))
+            await self._open_pane(PaneId.TRAIN)
+        else:
+            await self._open_pane(PaneId.DATA)
         self._read_dataset()
 
     def on_resize(self) -> None:
-        self._draw_top()
-
-    async def action_open(self, name: str) -> None:
-        self._current = name
-        if name not in self._panes:
-            self._panes[name] = pkgutil.resolve_name(f"imgtui.tui.panes.{name}:{PANES[name]}")(self.session, name)
-            await self.query_one("#panes").mount(self._panes[name])
-        for other, pane in self._panes.items():
-            pane.display = other == name
-        self._draw_top()
-        self._panes[name].enter()
-        self.refresh_bindings()
-        self._load_report()
+        self._draw_top_bar()
 
     async def on_pane_open(self, message: Pane.Open) -> None:
         if message.run:
-            self._view(RunState(message.run))
-        await self.action_open(message.pane)
+            self._view_run(RunState(message.run))
+        await self._open_pane(message.pane_id)
 
-    def on_pane_stale(self) -> None:
-        session, self._reported = self.session, None
-        if session.state and session.state.run.folder.exists():
-            session.state = RunState(Run(session.state.run.folder))
-        elif session.state:
-            others = _latest(session.state.run.record.lineage)
-            session.state, session.report, session.composing = next(iter(others), None), None, True
-        self._look()
-
-    def _view(self, state: RunState) -> None:
-        self.session.state, self.session.report, self.session.composing = state, None, False
-        self._reported = None
-
-    @work
-    async def _read_dataset(self) -> None:
+    def on_pane_run_changed(self) -> None:
         session = self.session
-        try:
-            dataset = await in_thread(
-                lambda: open_dataset(session.folder, session.asked.split_options(), session.reading)
-            )
-        except (ImgtuiError, OSError) as error:
-            session.trouble = explain(error)
-            if self._must_open:
-                self.app.exit(error)
-        else:
-            # The split's settings are stored now, and may be changed from here.
-            session.dataset, session.asked, self._must_open = dataset, session.asked.for_training(), False
-            self._show()
-            session.changes, session.has_gpu, states = await in_thread(
-                lambda: (changes_since_last_run(dataset), has_gpu(), _latest(dataset.lineage))
-            )
-            if states and not session.state:
-                self._view(states[0])
-                session.composing = not states[0].live
-                if states[0].live:
-                    await self.action_open("train")
-        self._look()
+        self._report_version = None
+        if session.state:
+            run = session.state.run
+            if run.folder.exists():
+                session.state = RunState(Run(run.folder))  # A new Run, since the old one has cached its record.
+            else:
+                session.state = _run_to_view(run.record.lineage)
+                session.report = None
+                session.show_form = True
+        self._draw_and_load_report()
+
+    async def action_open(self, pane_id: str) -> None:
+        await self._open_pane(PaneId(pane_id))
 
     def action_reread(self) -> None:
         session = self.session
-        if session.dataset or session.trouble:
-            session.dataset, session.trouble, session.changes, session.reading = None, None, None, Pacer()
-            self._show()
-            self._read_dataset()
-
-    def _tick(self) -> None:
-        session = self.session
-        reading, was_live = not (session.dataset or session.trouble), session.live
-        # An ended run is read too, since another terminal may resume it.
-        if state := session.state:
-            state.refresh()
-            if was_live and state.ended and state.ended.next:
-                self._view(RunState(control.latest_of_series(state.run)))
-        if reading or was_live or session.live:
-            self._look()
-
-    def _look(self) -> None:
-        self._show()
-        self._load_report()
-
-    def _show(self) -> None:
-        self._draw_top()
-        if (pane := self._panes.get(self._current)) and pane.is_mounted:
-            pane.show()
-
-    def _load_report(self) -> None:
-        """Only for a pane that shows it: a large validation set takes a moment to score."""
-        if (state := self.session.state) and self._current in ("validation", "report"):
-            version = (state.run.id, state.best_epoch, state.status, state.trained)
-            if version != self._reported:
-                self._reported = version
-                self._fetch_report(state)
-
-    @work(exclusive=True, group="report")
-    async def _fetch_report(self, state: RunState) -> None:
-        report = Report(state)
-        try:
-            await in_thread(report.load)
-        except DamagedError as error:
-            tell(self, error)
-            report.validation, report.looks = None, []
-        if state is self.session.state:
-            self.session.report = report
-            self._show()
-
-    def _draw_top(self) -> None:
-        state, tabs = self.session.state, list[Part]()
-        for number, name in enumerate(PANES, 1):
-            remark = {
-                "train": "●" * self.session.live,
-                "report": " (locked)" * (not state or not state.run.look_files()),
-            }
-            label = f"{number} {name.capitalize()}{remark.get(name, '')}"
-            tabs.append((f"[{label}]", CURSOR) if name == self._current else (f" {label} ", MUTED))
-        name, room = self.session.folder.name, self.size.width - text(*tabs).cell_length - 9
-        top = text((" imgtui ", f"bold {ACCENT}"), cell(name, width_of([name], 0, max(room, 0))), " ", *tabs)
-        if (bar := self.query_one("#top", Static)).content != top:
-            bar.update(top, layout=False)
+        if session.is_reading_dataset:
+            return
+        session.dataset = None
+        session.dataset_error = None
+        session.dataset_progress = ProgressTracker()
+        session.changes = None
+        self._draw()
+        self._read_dataset()
 
     def action_help(self) -> None:
-        self.app.push_screen(help_for(self._current))
+        self.app.push_screen(PANE_HELP[self._current].dialog())
 
     def action_home(self) -> None:
-        from imgtui.tui.screens.home import Home
+        from imgtui.tui.screens.home import Home  # It imports this module.
 
         if any(isinstance(screen, Home) for screen in self.app.screen_stack):
             self.app.pop_screen()
@@ -201,33 +121,156 @@ class Workspace(Screen[None]):
 
     @work
     async def action_leave(self) -> None:
-        if any(screen.name == "quit" for screen in self.app.screen_stack):
-            return
-        if not (live := self._live_runs()):
-            self.app.exit()
-            return
-        terms = [f"Still training: {some([run.label for run in live])}. A run can go on without this terminal."]
-        choice = await self.app.push_screen_wait(
-            Choose("Quit?", terms, {"k": "keep running", "s": "stop"}, name="quit")
+        await ask_and_quit(self.app, self.session)
+
+    async def _open_pane(self, pane_id: PaneId) -> None:
+        self._current = pane_id
+        if pane_id not in self._panes:
+            self._panes[pane_id] = _build_pane(pane_id, self.session)
+            await self.query_one("#panes").mount(self._panes[pane_id])
+        for other_id, pane in self._panes.items():
+            pane.display = other_id is pane_id
+        self._draw_top_bar()
+        self._panes[pane_id].enter()
+        self.refresh_bindings()
+        self._load_report_if_needed()
+
+    def _view_run(self, state: RunState) -> None:
+        self.session.state = state
+        self.session.report = None
+        self.session.show_form = False
+        self._report_version = None
+
+    @work
+    async def _read_dataset(self) -> None:
+        session = self.session
+        try:
+            dataset = await in_thread(
+                lambda: open_dataset(session.folder, session.settings.split_options(), session.dataset_progress)
+            )
+        except (ImgtuiError, OSError) as error:
+            session.dataset_error = explain(error)
+            if self._exit_if_unusable:
+                self.app.exit(error)
+        else:
+            session.dataset = dataset
+            # The split's settings are stored now, and may be changed from here.
+            session.settings = session.settings.for_training()
+            self._exit_if_unusable = False
+            self._draw()
+            await self._read_history(dataset)
+        self._draw_and_load_report()
+
+    async def _read_history(self, dataset: Dataset) -> None:
+        """What can wait until the dataset is on the screen."""
+        session = self.session
+        session.changes, session.has_gpu, state = await in_thread(
+            lambda: (changes_since_last_run(dataset), has_gpu(), _run_to_view(dataset.lineage))
         )
-        # A run may have ended meanwhile, or gone on to its next seed.
-        run = (live := self._live_runs() or live)[0]
-        if choice == "k":
-            self.app.exit(f"The run goes on. To come back: imgtui attach {run.id}")
-        elif choice == "s":
-            for each in live:
-                control.ask_to_stop(each)
-            self.app.exit(f"The run is stopping, with a checkpoint. To go on: imgtui resume {run.id}")
+        if state and not session.state:
+            self._view_run(state)
+            if state.live:
+                await self._open_pane(PaneId.TRAIN)
+            else:
+                session.show_form = True
 
-    def _live_runs(self) -> list[Run]:
-        return _live(store.all_runs(self.session.lineage)) if self.session.lineage else []
+    def _poll(self) -> None:
+        session = self.session
+        was_live = session.live
+        # An ended run is read too, since another terminal may resume it.
+        if state := session.state:
+            state.refresh()
+            if was_live and state.ended and state.ended.next_run:
+                self._view_run(RunState(control.latest_of_series(state.run)))
+        if session.is_reading_dataset or was_live or session.live:
+            self._draw_and_load_report()
+
+    def _draw_and_load_report(self) -> None:
+        self._draw()
+        self._load_report_if_needed()
+
+    def _draw(self) -> None:
+        self._draw_top_bar()
+        pane = self._panes.get(self._current)
+        if pane is not None and pane.is_mounted:
+            pane.show()
+
+    def _load_report_if_needed(self) -> None:
+        """Only for a pane that shows it: a large validation set takes a moment to score."""
+        state = self.session.state
+        if not state or self._current not in PANES_WITH_A_REPORT:
+            return
+        version = _ReportVersion(state.run.id, state.best_epoch, state.status, state.trained)
+        if version != self._report_version:
+            self._report_version = version
+            self._load_report(state)
+
+    @work(exclusive=True, group="report")
+    async def _load_report(self, state: RunState) -> None:
+        report = Report(state)
+        try:
+            await in_thread(report.load)
+        except DamagedError as error:
+            notify_error(self, error)
+            report.validation = None
+            report.looks = []
+        still_in_view = state is self.session.state
+        if still_in_view:
+            self.session.report = report
+            self._draw()
+
+    def _draw_top_bar(self) -> None:
+        program = " imgtui "
+        tabs = text(*(self._tab(number, pane_id) for number, pane_id in enumerate(PaneId, 1)))
+        name = self.session.folder.name
+        room = self.size.width - len(program) - 1 - tabs.cell_length
+        name_cell = cell(name, column_width([name], 0, room))
+        content = text((program, BOLD_ACCENT), name_cell, " ", tabs)
+        top_bar = self.query_one("#top", Static)
+        if top_bar.content != content:
+            top_bar.update(content, layout=False)
+
+    def _tab(self, number: int, pane_id: PaneId) -> Part:
+        state = self.session.state
+        label = f"{number} {pane_id.capitalize()}"
+        if pane_id is PaneId.TRAIN and self.session.live:
+            label += "●"
+        if pane_id is PaneId.REPORT and (not state or not state.run.look_files()):
+            label += " (locked)"
+        if pane_id is self._current:
+            return f"[{label}]", CURSOR
+        return f" {label} ", MUTED
 
 
-def _live(runs: list[Run]) -> list[Run]:
-    return [run for run in runs if RunState(run, epochs=False).live]
+def _build_pane(pane_id: PaneId, session: Session) -> Pane:
+    """Each is imported when it is first opened, so that the first one appears sooner."""
+    match pane_id:
+        case PaneId.DATA:
+            from imgtui.tui.panes.data import DataPane
+
+            return DataPane(session)
+        case PaneId.TRAIN:
+            from imgtui.tui.panes.train import TrainPane
+
+            return TrainPane(session)
+        case PaneId.VALIDATION:
+            from imgtui.tui.panes.validation import ValidationPane
+
+            return ValidationPane(session)
+        case PaneId.REPORT:
+            from imgtui.tui.panes.report import ReportPane
+
+            return ReportPane(session)
+        case PaneId.RUNS:
+            from imgtui.tui.panes.runs import RunsPane
+
+            return RunsPane(session)
 
 
-def _latest(lineage: str) -> list[RunState]:
+def _run_to_view(lineage: str) -> RunState | None:
     """A live run if there is one, or else the newest."""
-    runs = store.all_runs(lineage)
-    return [RunState(run) for run in (_live(runs) or runs)[:1]]
+    runs = all_runs(lineage)
+    for run in runs:
+        if RunState(run, epochs=False).live:
+            return RunState(run)
+    return RunState(runs[0]) if runs else None

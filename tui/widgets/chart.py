@@ -4,18 +4,35 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from textual.content import Content
 from textual.widget import Widget
 
-from imgtui.tui.widgets.text import ACCENT, BAD, GOOD, MUTED, WARNING, lines, text
+from imgtui.tui.widgets.text import ACCENT, BAD, GOOD, MUTED, WARNING, Part, clamp, lines, text
 
-# plotext writes a palette number, which stands for one of the theme's colours.
+# A curve has one of these styles. plotext writes a palette number for it: 1 for the first, and so on.
 STYLES = (MUTED, ACCENT, WARNING, GOOD, BAD, "$text-accent")
 # plotext computes in single precision, in which a diverged loss overflows.
-HIGHEST = 1e12
-_COLOURED = re.compile(r"\x1b\[38;5;(\d+)m([^\x1b]*)|\x1b\[[\d;]*m|([^\x1b]+)")
+MAX_VALUE = 1e12
+MIN_WIDTH = 12
+MIN_HEIGHT = 3
+COLUMNS_PER_EPOCH_TICK = 12
+# A braille character is two dots wide.
+SOLID_DOTS_PER_COLUMN = 2
+DOTTED_DOTS_PER_COLUMN = 0.7
+# In plotext's output: text in a palette colour, any other escape code, or plain text.
+_OUTPUT_PIECE = re.compile(r"\x1b\[38;5;(\d+)m([^\x1b]*)|\x1b\[[\d;]*m|([^\x1b]+)")
+
+# Values by epoch.
+Points = dict[int, float]
+
+
+@dataclass(frozen=True)
+class Mark:
+    character: str
+    epoch: int
 
 
 @dataclass(frozen=True)
@@ -23,8 +40,15 @@ class Curve:
     values: Sequence[float | None]
     style: str
     dotted: bool = False
-    # A character, and the epoch at which to draw it.
-    mark: tuple[str, int] | None = None
+    mark: Mark | None = None
+
+    def points(self) -> Points:
+        # plotext aborts the process on NaN, and a diverged run logs one.
+        return {
+            epoch: min(value, MAX_VALUE)
+            for epoch, value in enumerate(self.values, 1)
+            if value is not None and math.isfinite(value)
+        }
 
 
 class Chart(Widget):
@@ -35,73 +59,104 @@ class Chart(Widget):
         self._epochs = 1
 
     def plot(self, curves: list[Curve], epochs: int) -> None:
-        if (curves, epochs) != (self._curves, self._epochs):
-            self._curves, self._epochs = curves, epochs
+        """The x axis runs to `epochs`, which the curves may not have reached."""
+        if curves != self._curves or epochs != self._epochs:
+            self._curves = curves
+            self._epochs = epochs
             self.refresh()
 
     def render(self) -> Content:
-        # plotext aborts the process on NaN, and a diverged run logs one.
-        series = [
-            [
-                (epoch, min(value, HIGHEST))
-                for epoch, value in enumerate(curve.values, 1)
-                if value is not None and math.isfinite(value)
-            ]
-            for curve in self._curves
-        ]
         width, height = self.size
-        if not any(series) or width < 12 or height < 3:
+        all_points = [curve.points() for curve in self._curves]
+        values = [value for points in all_points for value in points.values()]
+        if not values or width < MIN_WIDTH or height < MIN_HEIGHT:
             return text(("No epoch has finished yet.", MUTED))
-        import plotext
 
-        plotext.terminal.limit(False, False)
-        figure, last = plotext.figure, max(self._epochs, 2)
-        figure.clear()
-        figure.plot_size(width, height)
-        figure.theme("colorless")
-        figure.axes(False)
-        for curve, points in zip(self._curves, series, strict=True):
-            if not points:
-                continue
-            colour = plotext.pixel(foreground=STYLES.index(curve.style) + 1)
-            xs, ys = zip(*points, strict=True)
-            if curve.dotted or len(xs) > 2 * width:
-                spots = np.linspace(xs[0], xs[-1], 2 + int((0.7 if curve.dotted else 2) * width * len(xs) / last))
-                xs, ys = spots.tolist(), np.interp(spots, xs, ys).tolist()
-            signal = figure.signal(list(xs), list(ys), marker=plotext.marker("braille", pixel=colour))
-            figure.draw(signal if curve.dotted else signal.lines())
-            if curve.mark and curve.mark[1] in (at := dict(points)):
-                figure.draw(
-                    figure.signal(
-                        [curve.mark[1]], [at[curve.mark[1]]], marker=plotext.marker(curve.mark[0], pixel=colour)
-                    )
-                )
-        values = [value for points in series for _, value in points]
-        ticks = _ticks(min(values), max(values), max(2, min(height - 3, 6)))
-        # A whole number of rows to each tick keeps the labels evenly spaced.
-        rows = max(1, (height - 2) // (len(ticks) - 1))
-        figure.ruler("y").lim(min(ticks[0], ticks[-1] - (ticks[1] - ticks[0]) * (height - 2) / rows), ticks[-1])
-        figure.ruler("y").ticks(ticks, [f"{tick:.4g} " for tick in ticks])
-        figure.ruler("x").lim(1, last)
-        figure.ruler("x").ticks(
-            sorted({1, last, *(round(tick) for tick in _ticks(0, last, width // 12) if 0.1 * last < tick < 0.9 * last)})
-        )
-        return lines(*(_themed(line) for line in figure.build().string().split("\n")[:height]))
+        last_epoch = max(self._epochs, 2)
+        figure = _blank_figure(width, height)
+        for curve, points in zip(self._curves, all_points, strict=True):
+            if points:
+                _draw_curve(figure, curve, points, width, last_epoch)
+        _set_value_axis(figure, min(values), max(values), height)
+        _set_epoch_axis(figure, last_epoch, width)
+        drawn = figure.build().string().split("\n")[:height]
+        return lines(*map(_in_theme_colours, drawn))
 
 
-def _ticks(low: float, high: float, about: int) -> list[float]:
-    """Round numbers, from at or below `low` to at or above `high`."""
-    rough = max(high - low, 0.02 * abs(high), 1e-6) / max(about, 1)
-    power = 10.0 ** math.floor(math.log10(rough))
-    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
+def _blank_figure(width: int, height: int) -> Any:
+    import plotext  # Only once there is something to draw: it is slow to import.
+
+    plotext.terminal.limit(False, False)
+    figure = plotext.figure
+    figure.clear()
+    figure.plot_size(width, height)
+    figure.theme("colorless")
+    figure.axes(False)
+    return figure
+
+
+def _draw_curve(figure: Any, curve: Curve, points: Points, width: int, last_epoch: int) -> None:
+    import plotext
+
+    xs: list[float] = list(points)
+    ys = list(points.values())
+    # A dotted curve needs evenly spaced points, and a long one no more than can be seen.
+    if curve.dotted or len(xs) > SOLID_DOTS_PER_COLUMN * width:
+        dots_per_column = DOTTED_DOTS_PER_COLUMN if curve.dotted else SOLID_DOTS_PER_COLUMN
+        dots = 2 + int(dots_per_column * width * len(xs) / last_epoch)
+        even_xs = np.linspace(xs[0], xs[-1], dots)
+        ys = np.interp(even_xs, xs, ys).tolist()
+        xs = even_xs.tolist()
+
+    colour = plotext.pixel(foreground=STYLES.index(curve.style) + 1)
+    signal = figure.signal(xs, ys, marker=plotext.marker("braille", pixel=colour))
+    figure.draw(signal if curve.dotted else signal.lines())
+
+    mark = curve.mark
+    if mark and mark.epoch in points:
+        marker = plotext.marker(mark.character, pixel=colour)
+        figure.draw(figure.signal([mark.epoch], [points[mark.epoch]], marker=marker))
+
+
+def _set_value_axis(figure: Any, low: float, high: float, height: int) -> None:
+    ticks = _round_ticks(low, high, about=clamp(height - 3, 2, 6))
+    step = ticks[1] - ticks[0]
+    # From the top row to the bottom one. The epochs' labels take one more.
+    rows = height - 2
+    # A whole number of rows to each tick keeps the labels evenly spaced.
+    rows_per_tick = max(1, rows // (len(ticks) - 1))
+    top = ticks[-1]
+    bottom = min(ticks[0], top - step * rows / rows_per_tick)
+    figure.ruler("y").lim(bottom, top)
+    figure.ruler("y").ticks(ticks, [f"{tick:.4g} " for tick in ticks])
+
+
+def _set_epoch_axis(figure: Any, last_epoch: int, width: int) -> None:
+    ticks = {1, last_epoch}
+    for tick in _round_ticks(0, last_epoch, about=width // COLUMNS_PER_EPOCH_TICK):
+        clear_of_both_ends = 0.1 * last_epoch < tick < 0.9 * last_epoch
+        if clear_of_both_ends:
+            ticks.add(round(tick))
+    figure.ruler("x").lim(1, last_epoch)
+    figure.ruler("x").ticks(sorted(ticks))
+
+
+def _round_ticks(low: float, high: float, *, about: int) -> list[float]:
+    """About so many round numbers, and at least two, from at or below `low` to at or above `high`."""
+    span = max(high - low, 0.02 * abs(high), 1e-6)  # A flat curve needs a range too.
+    rough_step = span / max(about, 1)
+    power_of_ten = 10.0 ** math.floor(math.log10(rough_step))
+    step = next(power_of_ten * factor for factor in (1, 2, 5, 10) if power_of_ten * factor >= rough_step)
     last = max(1, math.ceil(high / step))
-    return [step * number for number in range(min(math.floor(low / step), last - 1), last + 1)]
+    first = min(math.floor(low / step), last - 1)
+    return [step * number for number in range(first, last + 1)]
 
 
-def _themed(line: str) -> Content:
-    return text(
-        *(
-            (drawn, STYLES[int(colour) - 1]) if colour else (plain, MUTED)
-            for colour, drawn, plain in _COLOURED.findall(line)
-        )
-    )
+def _in_theme_colours(line: str) -> Content:
+    parts: list[Part] = []
+    for palette_number, coloured, plain in _OUTPUT_PIECE.findall(line):
+        if palette_number:
+            parts.append((coloured, STYLES[int(palette_number) - 1]))
+        else:
+            parts.append((plain, MUTED))
+    return text(*parts)

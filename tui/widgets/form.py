@@ -7,14 +7,15 @@ from typing import Any, ClassVar
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from imgtui.engine.runs.catalog import MODELS
-from imgtui.engine.runs.settings import SETTINGS, Settings
-from imgtui.tui.screens.dialogs import Ask
+from imgtui.engine.api.settings import MODELS, SETTINGS, Group, Settings
+from imgtui.tui.phrases import setting_label, setting_value
+from imgtui.tui.screens.dialogs import TextDialog
 from imgtui.tui.widgets.table import Table
-from imgtui.tui.widgets.text import ACCENT, MUTED, cell, tail, text
+from imgtui.tui.widgets.text import BOLD_ACCENT, MUTED, cell, path_cell, text
 
-STEPS: dict[str, tuple[Any, ...]] = {
-    "model": MODELS[1:],
+# What the arrow keys step through, for a setting that has no fixed choices. Numbers are in rising order.
+SUGGESTED_VALUES: dict[str, tuple[Any, ...]] = {
+    "model": MODELS[1:],  # Without `auto`, which is the same as not set.
     "size": (32, 64, 112, 168, 224, 336, 448),
     "epochs": (1, 3, 5, 10, 20, 30, 50, 100, 200),
     "batch_size": (8, 16, 32, 64, 128, 256, 512),
@@ -28,13 +29,9 @@ STEPS: dict[str, tuple[Any, ...]] = {
 }
 
 
-def in_words(value: object) -> str:
-    if isinstance(value, bool):
-        return "on" if value else "off"
-    return f"{value:g}" if isinstance(value, float) else "–" if value is None else str(value)
-
-
 class Form(Table):
+    """It reports an edit to `on_change`, and its owner then calls `show` with the settings to draw."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,h", "step(-1)", show=False),
         Binding("right,l", "step(1)", "change", key_display="←→"),
@@ -42,57 +39,91 @@ class Form(Table):
         Binding("backspace,delete", "reset", "default", key_display="⌫"),
     ]
 
-    def __init__(self, group: str, asked: Settings, changed: Callable[[Settings], None]) -> None:
+    def __init__(self, group: Group, settings: Settings, on_change: Callable[[Settings], None]) -> None:
         super().__init__("settings")
-        self.asked, self._changed = asked, changed
+        self.settings = settings
+        self._report_change = on_change
         self._fields = [name for name, setting in SETTINGS.items() if setting.group == group]
         self._automatic: dict[str, Any] = {}
 
     @property
     def field(self) -> str:
+        """The name of the setting at the cursor."""
         return self._fields[self.cursor]
 
-    def explanation(self) -> Content:
-        return text((f"{self.field.replace('_', ' ')}  ", f"bold {ACCENT}"), SETTINGS[self.field].help)
+    @property
+    def _field_value(self) -> Any:
+        return getattr(self.settings, self.field)
 
-    def show(self, asked: Settings, automatic: dict[str, Any]) -> None:
-        self.asked, self._automatic = asked, automatic
+    def explanation(self) -> Content:
+        return text((f"{setting_label(self.field)}  ", BOLD_ACCENT), SETTINGS[self.field].help)
+
+    def show(self, settings: Settings, automatic: dict[str, Any]) -> None:
+        """`automatic` has what imgtui would choose for the settings that are not set."""
+        self.settings = settings
+        self._automatic = automatic
         self.fill(len(self._fields), self._line)
 
     def _line(self, row: int, width: int) -> Content:
         name = self._fields[row]
-        label = cell(name.replace("_", " "), 1 + max(map(len, self._fields)))
-        value, default = getattr(self.asked, name), SETTINGS[name].default
+        label_width = max(map(len, self._fields)) + 1
+        label = cell(setting_label(name), label_width)
+        value = getattr(self.settings, name)
         if value is not None:
-            return text(label, (tail(in_words(value), width - len(label)), "bold"))
-        chosen = self._automatic.get(name)
-        return text(
-            label, (f"auto ({in_words(chosen)})" if default == "auto" and chosen is not None else default, MUTED)
-        )
+            return text(label, (path_cell(setting_value(value), width - label_width), "bold"))
+
+        setting = SETTINGS[name]
+        automatic = self._automatic.get(name)
+        if setting.automatic and automatic is not None:
+            return text(label, (f"auto ({setting_value(automatic)})", MUTED))
+        return text(label, (setting.default_in_words, MUTED))
 
     def action_step(self, step: int) -> None:
-        setting, value = SETTINGS[self.field], getattr(self.asked, self.field)
-        values = [None, *(STEPS.get(self.field) or setting.choices or (True, False) * (setting.kind is bool))]
-        usual = setting.parse(setting.default) if setting.default[0].isdigit() else self._automatic.get(self.field)
-        start = usual if value is None else value
-        if setting.kind in (int, float) and start is not None:
-            onward = [each for each in values[1:][::step] if (each - start) * step > 0]
-            self._set(onward[0] if onward else value)
+        """`step` is 1 or -1."""
+        value = self._field_value
+        suggested = _suggested_values(self.field)
+        in_effect = self._default_value() if value is None else value
+        if SETTINGS[self.field].kind in (int, float) and in_effect is not None:
+            # A number moves to the nearest suggestion in that direction, and stays put at the end.
+            if step > 0:
+                self._set(min((number for number in suggested if number > in_effect), default=value))
+            else:
+                self._set(max((number for number in suggested if number < in_effect), default=value))
         else:
-            self._set(values[((values.index(value) if value in values else 0) + step) % len(values)])
+            cycle = [None, *suggested]
+            position = cycle.index(value) if value in cycle else 0
+            self._set(cycle[(position + step) % len(cycle)])
+
+    def _default_value(self) -> Any:
+        setting = SETTINGS[self.field]
+        return self._automatic.get(self.field) if setting.automatic else setting.default
 
     def action_reset(self) -> None:
         self._set(None)
 
     def action_edit(self) -> None:
-        name, setting, value = self.field, SETTINGS[self.field], getattr(self.asked, self.field)
+        name = self.field
+        setting = SETTINGS[name]
 
         def parse(typed: str) -> Any:
-            return getattr(Settings.of({name: typed.strip() or None}), name)
+            parsed = Settings.of({name: typed.strip() or None})
+            return getattr(parsed, name)
 
-        hint = f"{setting.help} Leave it empty for {setting.default}."
-        dialog = Ask(name.replace("_", " "), hint, "" if value is None else in_words(value), parse)
-        self.app.push_screen(dialog, lambda typed: None if typed is None else self._set(parse(typed)))
+        def apply(typed: str | None) -> None:
+            if typed is not None:
+                self._set(parse(typed))
+
+        hint = f"{setting.help} Leave it empty for {setting.default_in_words}."
+        initial = "" if self._field_value is None else setting_value(self._field_value)
+        self.app.push_screen(TextDialog(setting_label(name), hint, initial, parse), apply)
 
     def _set(self, value: Any) -> None:
-        self._changed(replace(self.asked, **{self.field: value}))
+        self._report_change(replace(self.settings, **{self.field: value}))
+
+
+def _suggested_values(name: str) -> tuple[Any, ...]:
+    if name in SUGGESTED_VALUES:
+        return SUGGESTED_VALUES[name]
+    if SETTINGS[name].kind is bool:
+        return (True, False)
+    return SETTINGS[name].choices

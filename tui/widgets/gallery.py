@@ -1,24 +1,28 @@
-"""Pictures in half blocks: two pixels to a character."""
+"""A grid of pictures, one page at a time."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-from PIL import Image
-from rich.color import Color
-from rich.color_triplet import ColorTriplet
 from rich.segment import Segment
 from rich.style import Style
 from textual import work
 from textual.strip import Strip
 from textual.widget import Widget
 
-from imgtui.engine.data.images import Array
-from imgtui.engine.errors import explain
+from imgtui.engine.api.basics import explain
+from imgtui.engine.api.datasets import Array
 from imgtui.tui.background import in_thread
-from imgtui.tui.widgets.text import cell, tail, text
+from imgtui.tui.widgets.half_blocks import PIXELS_PER_ROW, half_blocks
+from imgtui.tui.widgets.text import cell, clamp, path_cell, text
 
-TILE_ROWS, LEAST_TILE_WIDTH = 14, 16
+# In characters.
+PREFERRED_TILE_HEIGHT = 14
+MIN_TILE_WIDTH = 16
+# Between tiles. The gap below a tile holds its caption.
+GAP = 1
+# One more row is squeezed in if no more than this share of it is missing.
+ROW_SQUEEZE = 0.3
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,30 @@ class Tile:
     caption: str = ""
 
 
-# Given positions and the box to fit, makes their tiles. It runs in a thread.
-Loader = Callable[[range, int, int], Sequence[Tile]]
+# Given positions, and the width and height to fit in pixels, makes their tiles. It runs in a thread.
+TileLoader = Callable[[range, int, int], Sequence[Tile]]
+
+
+@dataclass(frozen=True)
+class _Grid:
+    columns: int
+    rows: int
+    # In characters.
+    tile_width: int
+    tile_height: int
+
+
+@dataclass(frozen=True)
+class _Page:
+    positions: range
+    tile_width: int
+    tile_height: int
+
+
+@dataclass(frozen=True)
+class _DrawnTile:
+    rows: list[list[Segment]]
+    caption: str
 
 
 class Gallery(Widget):
@@ -37,112 +63,145 @@ class Gallery(Widget):
 
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
-        self._length, self._cursor, self._aspect, self._captions, self._one = 0, -1, 1.0, True, False
-        self._load: Loader = lambda positions, width, height: []
-        self._page: tuple[range, int, int] | None = None
-        self._tiles: list[tuple[list[list[Segment]], str]] = []
+        self._length = 0
+        self._load_tiles: TileLoader = lambda positions, width, height: []
+        self._aspect = 1.0
+        self._has_captions = True
+        self._cursor: int | None = None
+        self._enlarged = False
+        self._page: _Page | None = None
+        self._tiles: list[_DrawnTile] = []
+        # Shown in place of the tiles.
         self._message = ""
 
     def show(
-        self, title: str, length: int, load: Loader, aspect: float, *, captions: bool = True, empty: str = ""
+        self, title: str, length: int, load: TileLoader, aspect: float, *, captions: bool = True, empty: str = ""
     ) -> None:
+        """`aspect` is a typical picture's width over its height, and `empty` is shown if there are no pictures."""
         self.border_title = text(title)
-        self._length, self._load, self._aspect, self._captions = length, load, aspect, captions
-        self._page, self._cursor, self._message = None, -1, self._message if length else empty
-        self._arrange()
+        self._length = length
+        self._load_tiles = load
+        self._aspect = aspect
+        self._has_captions = captions
+        self._page = None
+        self._cursor = None
+        if length == 0:
+            self._message = empty
+        self._update_page()
 
     @property
-    def capacity(self) -> int:
-        columns, rows, _, _ = self._grid()
-        return columns * rows
+    def tiles_per_page(self) -> int:
+        grid = self._grid()
+        return grid.columns * grid.rows
 
-    def say(self, message: str) -> None:
-        self._tiles, self._message = [], message
+    def show_message(self, message: str) -> None:
+        """It stays until the next tiles have loaded."""
+        self._tiles = []
+        self._message = message
         self.refresh()
 
-    def point(self, cursor: int, *, alone: bool = False) -> None:
-        self._cursor, self._one = cursor, alone
-        self._arrange()
+    def move_cursor(self, cursor: int, *, enlarged: bool = False) -> None:
+        self._cursor = cursor
+        self._enlarged = enlarged
+        self._update_page()
 
     def on_resize(self) -> None:
-        self._arrange()
+        self._update_page()
 
-    def _grid(self) -> tuple[int, int, int, int]:
-        """Columns and rows of tiles, and a picture's width and height in characters."""
+    def _grid(self) -> _Grid:
         width, height = self.size
-        if self._one:
-            return 1, 1, width, max(1, height - self._captions)
-        rows = max(1, (height + 1) // (TILE_ROWS + 1))
-        tall = max(1, (height + 1 - self._captions) // rows - 1)
-        wide = max(LEAST_TILE_WIDTH, round(2 * tall * self._aspect))
-        columns = max(1 + (width > 2 * LEAST_TILE_WIDTH and self._aspect < 2), round((width + 1) / (wide + 1)))
-        wide = max(1, (width + 1) // columns - 1)
-        natural = int(np.ceil(wide / self._aspect / 2))
-        rows = max(1, int((height + 1 - self._captions) / (natural + 1) + 0.3))
-        return columns, rows, wide, max(1, min(natural, (height + 1 - self._captions) // rows - 1))
+        caption_height = 1 if self._has_captions else 0
+        if self._enlarged:
+            return _Grid(columns=1, rows=1, tile_width=width, tile_height=max(1, height - caption_height))
 
-    def _arrange(self) -> None:
-        if self.size.area:
-            columns, rows, wide, tall = self._grid()
-            first = max(self._cursor, 0) // (columns * rows) * columns * rows
-            if (page := (range(first, min(self._length, first + columns * rows)), wide, tall)) != self._page:
-                self._page = page
-                self._fetch(*page)
-            self.refresh()
+        # Each tile is counted with a gap after it. The last needs none, except for its caption.
+        full_width = width + GAP
+        full_height = height + GAP - caption_height
+
+        # Tiles of about the preferred height settle the number of columns.
+        rough_rows = max(1, (height + GAP) // (PREFERRED_TILE_HEIGHT + GAP))
+        rough_height = max(1, full_height // rough_rows - GAP)
+        rough_width = max(MIN_TILE_WIDTH, round(PIXELS_PER_ROW * rough_height * self._aspect))
+        two_fit = width > 2 * MIN_TILE_WIDTH and self._aspect < 2
+        columns = max(2 if two_fit else 1, round(full_width / (rough_width + GAP)))
+
+        # The columns then fill the width, and the height follows from the pictures' shape.
+        tile_width = max(1, full_width // columns - GAP)
+        natural_height = math.ceil(tile_width / self._aspect / PIXELS_PER_ROW)
+        rows = max(1, int(full_height / (natural_height + GAP) + ROW_SQUEEZE))
+        tile_height = clamp(natural_height, 1, full_height // rows - GAP)
+        return _Grid(columns, rows, tile_width, tile_height)
+
+    def _update_page(self) -> None:
+        if not self.size.area:
+            return
+        grid = self._grid()
+        per_page = grid.columns * grid.rows
+        page_number = (self._cursor or 0) // per_page
+        first = page_number * per_page
+        page = _Page(range(first, min(self._length, first + per_page)), grid.tile_width, grid.tile_height)
+        if page != self._page:
+            self._page = page
+            self._load_page(page)
+        self.refresh()
 
     @work(exclusive=True)
-    async def _fetch(self, positions: range, wide: int, tall: int) -> None:
-        load, truecolor = self._load, self.app.console.color_system != "256"
+    async def _load_page(self, page: _Page) -> None:
+        load = self._load_tiles
+        truecolor = self.app.console.color_system != "256"
         try:
-            tiles = await in_thread(
-                lambda: [
-                    (_blocks(tile.pixels, wide, tall, truecolor), tile.caption)
-                    for tile in load(positions, wide, 2 * tall)
-                ]
-            )
+            tiles = await in_thread(lambda: _draw_tiles(load, page, truecolor=truecolor))
         except Exception as error:
-            self.say(explain(error))
-        else:
-            self._tiles, self._message = tiles, "" if tiles else self._message
-            self.refresh()
+            self.show_message(explain(error))
+            return
+        self._tiles = tiles
+        if tiles:
+            self._message = ""
+        self.refresh()
 
     def render_line(self, y: int) -> Strip:
-        plain = self.rich_style
         if self._message or not self._page:
-            wrapped = text(self._message).wrap(max(self.size.width, 1))
-            return Strip(
-                [Segment(wrapped[y].plain if y < len(wrapped) else "", plain + Style(dim=True))]
-            ).adjust_cell_length(self.size.width, plain)
-        columns, _, wide, tall = self._grid()
-        row, line = divmod(y, tall + 1)
+            return self._full_width([self._message_line(y)])
+        return self._full_width(self._tiles_line(y, self._page))
+
+    def _full_width(self, segments: list[Segment]) -> Strip:
+        return Strip(segments).adjust_cell_length(self.size.width, self.rich_style)
+
+    def _message_line(self, y: int) -> Segment:
+        wrapped = text(self._message).wrap(max(self.size.width, 1))
+        line = wrapped[y].plain if y < len(wrapped) else ""
+        return Segment(line, self.rich_style + Style(dim=True))
+
+    def _tiles_line(self, y: int, page: _Page) -> list[Segment]:
+        grid = self._grid()
+        plain = self.rich_style
+        row, y_in_tile = divmod(y, grid.tile_height + GAP)
+        first = row * grid.columns
         segments = []
-        for index, (blocks, caption) in list(enumerate(self._tiles))[row * columns : (row + 1) * columns]:
-            if line == tall:
-                chosen = self._page[0].start + index == self._cursor and not self._one
-                words = cell(tail(caption, wide).rstrip(), wide) if self._captions else " " * wide
-                segments.append(Segment(words, plain + Style(reverse=chosen, dim=not chosen and not self._one)))
+        for index, tile in enumerate(self._tiles[first : first + grid.columns], first):
+            if y_in_tile == grid.tile_height:
+                segments.append(self._caption(tile, page.positions.start + index, grid.tile_width))
             else:
-                segments += Strip(blocks[line] if line < len(blocks) else []).adjust_cell_length(wide, plain)
-            segments.append(Segment(" ", plain))
-        return Strip(segments).adjust_cell_length(self.size.width, plain)
+                blocks = tile.rows[y_in_tile] if y_in_tile < len(tile.rows) else []
+                segments.extend(Strip(blocks).adjust_cell_length(grid.tile_width, plain))
+            segments.append(Segment(" " * GAP, plain))
+        return segments
+
+    def _caption(self, tile: _DrawnTile, position: int, width: int) -> Segment:
+        caption = path_cell(tile.caption, width).rstrip() if self._has_captions else ""
+        if self._enlarged:
+            style = Style(reverse=False, dim=False)
+        else:
+            at_cursor = position == self._cursor
+            style = Style(reverse=at_cursor, dim=not at_cursor)
+        return Segment(cell(caption, width), self.rich_style + style)
 
 
-def _blocks(pixels: Array | None, wide: int, tall: int, truecolor: bool) -> list[list[Segment]]:
-    if pixels is None:
-        return []
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).convert("RGB")
-    scale = min(wide / image.width, 2 * tall / image.height)
-    size = (max(1, round(image.width * scale)), max(2, round(image.height * scale / 2) * 2))
-    image = image.resize(size, Image.Resampling.BICUBIC if scale < 2 else Image.Resampling.NEAREST)
-    if truecolor:
-        colours = [[Color.from_triplet(ColorTriplet(*pixel)) for pixel in row] for row in np.asarray(image).tolist()]
-    else:
-        # Rich's own way down to 256 colours turns a dark brown into red. The first 16 vary between terminals.
-        palette = Image.new("P", (1, 1))
-        palette.putpalette([level for number in range(16, 256) for level in Color.from_ansi(number).get_truecolor()])
-        nearest = np.asarray(image.quantize(palette=palette, dither=Image.Dither.NONE)).tolist()
-        colours = [[Color.from_ansi(16 + number) for number in row] for row in nearest]
-    pairs = zip(colours[::2], colours[1::2], strict=True)
-    return [
-        [Segment("▀", Style.from_color(upper, lower)) for upper, lower in zip(*pair, strict=True)] for pair in pairs
-    ]
+def _draw_tiles(load: TileLoader, page: _Page, *, truecolor: bool) -> list[_DrawnTile]:
+    drawn = []
+    for tile in load(page.positions, page.tile_width, PIXELS_PER_ROW * page.tile_height):
+        rows = []
+        if tile.pixels is not None:
+            rows = half_blocks(tile.pixels, page.tile_width, page.tile_height, truecolor=truecolor)
+        drawn.append(_DrawnTile(rows, tile.caption))
+    return drawn

@@ -5,81 +5,119 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from imgtui.engine.runs import words
-from imgtui.engine.scoring.score import Score
+from imgtui.engine.api.runs import Score, words
 from imgtui.tui.widgets.table import Table
-from imgtui.tui.widgets.text import CURSOR, MUTED, WARNING, Part, cell, text, width_of
+from imgtui.tui.widgets.text import CURSOR, MUTED, WARNING, Part, cell, clamp, column_width, first_in_view, text
 
+# With more than this, the worst classes come first.
 MANY_CLASSES = 20
+# Of the recall and precision columns together.
 FIGURES_WIDTH = 26
+MIN_COUNT_WIDTH = 3
+PERCENT_WIDTH = len("100%")
 
 
 class Matrix(Table):
+    """Rows are targets and columns are predictions."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,h", "sideways(-1)", show=False),
         Binding("right,l", "sideways(1)", show=False),
     ]
-    marks_rows = False
+    highlights_row = False
     score: Score
 
     def __init__(self) -> None:
         super().__init__()
-        self.shares, self._column, self._first = False, 0, 0
-        self._order: list[int] = []
+        self._as_percentages = False
+        # The class at each row, and at each column.
+        self._labels: list[int] = []
+        self._cursor_column = 0
+        self._first_column = 0
+        self._longest_name = 0
+        self._longest_count = 0
 
     def show(self, score: Score) -> None:
-        many, before = len(score.classes) > MANY_CLASSES, len(self._order)
-        self.score, self._order = score, score.worst_first() if many else list(range(len(score.classes)))
-        self._names = width_of(score.classes, 6, 24)
-        self._digits = len(f"{max(score.cells.values())}")
-        self.border_title = text("true ↓  called →" + "  (worst classes first)" * many)
-        self.fill(len(self._order), self._line, self._headings)
-        if before != len(self._order):
-            truth, called, _ = (score.confusions or [(0, 0, 0)])[0] if not many else (self._order[0], self._order[0], 0)
-            self._column = self._order.index(called)
-            self.go_to(self._order.index(truth))
+        classes = len(score.classes)
+        many = classes > MANY_CLASSES
+        size_changed = classes != len(self._labels)
+        self.score = score
+        self._labels = score.worst_first() if many else list(range(classes))
+        self._longest_name = column_width(score.classes, 6, 24)
+        self._longest_count = len(str(max(score.cells.values())))
+        self.border_title = text("true ↓  called →  (worst classes first)" if many else "true ↓  called →")
+        self.fill(classes, self._line, self._headings)
+
+        if size_changed:
+            # The cursor starts on the commonest mistake, or else in the corner.
+            target = predicted = self._labels[0]
+            if not many and score.confusions:
+                target, predicted, _ = score.confusions[0]
+            self._cursor_column = self._labels.index(predicted)
+            self.go_to(self._labels.index(target))
 
     @property
-    def chosen(self) -> tuple[int, int]:
-        return self._order[self.cursor], self._order[self._column]
+    def selected(self) -> tuple[int, int]:
+        """The target and the predicted class at the cursor."""
+        return self._labels[self.cursor], self._labels[self._cursor_column]
+
+    def toggle_percentages(self) -> None:
+        self._as_percentages = not self._as_percentages
+        self.refresh()
 
     def action_sideways(self, step: int) -> None:
-        self._column = max(0, min(self._column + step, self.length - 1))
+        self._cursor_column = clamp(self._cursor_column + step, 0, self.length - 1)
         self.go_to(self.cursor)
 
-    def _geometry(self, width: int) -> tuple[int, int, range]:
-        """The width of the names and of a cell, and the columns in view."""
-        names = min(self._names, max(8, width // 6))
-        room = width - names - FIGURES_WIDTH
-        each = max(4 if self.shares else 3, self._digits, min(self._names, room // self.length - 1)) + 1
-        fitting = max(1, min(self.length, room // each))
-        self._first = max(0, min(self._first, self._column, self.length - fitting), self._column - fitting + 1)
-        return names, each, range(self._first, self._first + fitting)
+    def _fit_columns(self, width: int) -> tuple[int, int, range]:
+        """Scroll to the cursor, and return the width of the names, the width of a cell and the columns in view."""
+        name_width = min(self._longest_name, max(8, width // 6))
+        room = width - name_width - FIGURES_WIDTH
+
+        # A cell is as wide as its heading if all columns then fit. Each has a space before it.
+        narrowest = max(PERCENT_WIDTH if self._as_percentages else MIN_COUNT_WIDTH, self._longest_count)
+        cell_width = clamp(room // self.length - 1, narrowest, self._longest_name)
+        in_view = clamp(room // (cell_width + 1), 1, self.length)
+
+        first = first_in_view(self._first_column, self._cursor_column, in_view=in_view, length=self.length)
+        self._first_column = first
+        return name_width, cell_width, range(first, first + in_view)
 
     def _headings(self, width: int) -> str:
-        names, each, columns = self._geometry(width)
-        called = "".join(" " + cell(self.score.classes[self._order[column]], each - 1, ">") for column in columns)
-        before, after = "◂" * (columns[0] > 0), "▸" if columns[-1] < self.length - 1 else " "
-        return f"{before:>{names}}{called}{after} recall (95 %)      prec."
+        name_width, cell_width, columns = self._fit_columns(width)
+        names = [self.score.classes[self._labels[column]] for column in columns]
+        headings = "".join(" " + cell(name, cell_width, ">") for name in names)
+        more_left = "◂" if columns.start > 0 else ""
+        more_right = "▸" if columns.stop < self.length else " "
+        return f"{more_left:>{name_width}}{headings}{more_right} recall (95 %)      prec."
 
     def _line(self, row: int, width: int) -> Content:
-        names, each, columns = self._geometry(width)
-        truth = self._order[row]
-        figures = self.score.per_class[truth]
-        parts: list[Part] = [cell(figures.name, names)]
+        name_width, cell_width, columns = self._fit_columns(width)
+        figures = self.score.per_class[self._labels[row]]
+        parts: list[Part] = [cell(figures.name, name_width)]
         for column in columns:
-            called = self._order[column]
-            number = self.score.cells.get((truth, called), 0)
-            share = number / max(figures.n, 1)
-            shown = "·" if not number else f"{share:.0%}" if self.shares else str(number)
-            colour = "$primary" if truth == called else "$error"
-            style = f"on {colour} {round(15 + 45 * share**0.5)}%" if number else MUTED
-            if (row, column) == (self.cursor, self._column) and self.has_focus:
-                style = CURSOR
-            parts += [" ", (shown.rjust(each - 1), style + " bold" * (truth == called))]
-        return text(
-            *parts,
-            f"  {words.recall(figures):16}",
-            (" ?" if figures.too_few else "  ", WARNING),
-            f"{words.precision(figures):>6}",
-        )
+            parts += [" ", self._cell(row, column, cell_width)]
+        parts.append(f"  {words.recall(figures):16}")
+        parts.append((" ?" if figures.too_few else "  ", WARNING))
+        parts.append(f"{words.precision(figures):>6}")
+        return text(*parts)
+
+    def _cell(self, row: int, column: int, width: int) -> Part:
+        target = self._labels[row]
+        predicted = self._labels[column]
+        number = self.score.cells.get((target, predicted), 0)
+        if number == 0:
+            shown = "·"
+            style = MUTED
+        else:
+            share = number / max(self.score.per_class[target].n, 1)
+            shown = f"{share:.0%}" if self._as_percentages else str(number)
+            colour = "$primary" if target == predicted else "$error"
+            opacity = round(15 + 45 * share**0.5)  # The root keeps a small share visible.
+            style = f"on {colour} {opacity}%"
+
+        if self.has_focus and row == self.cursor and column == self._cursor_column:
+            style = CURSOR
+        if target == predicted:
+            style += " bold"
+        return shown.rjust(width), style

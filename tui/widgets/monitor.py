@@ -1,6 +1,7 @@
 """A run as it trains: progress, curves and the epoch table."""
 
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 from textual import work
@@ -9,24 +10,42 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.widgets import Static
 
-from imgtui.engine.runs import words
-from imgtui.engine.runs.gpus import gpus
-from imgtui.engine.runs.state import RunState
+from imgtui.engine.api.runs import RunState, words
+from imgtui.engine.api.training import gpus
 from imgtui.tui import phrases
 from imgtui.tui.background import in_thread
-from imgtui.tui.widgets.chart import Chart, Curve
+from imgtui.tui.widgets.chart import Chart, Curve, Mark
 from imgtui.tui.widgets.table import Table
-from imgtui.tui.widgets.text import ACCENT, BAD, GOOD, MUTED, WARNING, Part, bar, cell, lines, text
+from imgtui.tui.widgets.text import ACCENT, BAD, GOOD, MUTED, WARNING, Part, bar, cell, clamp, lines, text
 
 # Drawing takes time from the training, and bytes over SSH. It is done often only while a run is young.
-SECONDS_BETWEEN_CURVES = (1.0, 4.0)
+YOUNG_RUN_SECONDS = 10
+SECONDS_BETWEEN_CURVES_WHILE_YOUNG = 1.0
+SECONDS_BETWEEN_CURVES = 4.0
+SECONDS_BETWEEN_GPU_READINGS = 2
+MAX_NOTES = 2
+MIN_BAR_WIDTH = 6
+MAX_BAR_WIDTH = 40
+BEST_MARK = "  ★ best"
+
+
+@dataclass(frozen=True)
+class _CurvesVersion:
+    """What the curves and the epoch table depend on."""
+
+    run_id: str
+    status: str
+    epochs: int
+    best_epoch: int | None
 
 
 class Monitor(Vertical):
     def __init__(self) -> None:
         super().__init__()
-        self._drawn: tuple[object, ...] = ()
-        self._drawn_at, self._gpu, self._gpu_at = 0.0, "", 0.0
+        self._drawn: _CurvesVersion | None = None
+        self._drawn_at = 0.0
+        self._gpu_summary = ""
+        self._gpu_read_at = 0.0
 
     def compose(self) -> ComposeResult:
         legend = text(("── val", ACCENT), "  ", ("·· train", WARNING))
@@ -38,88 +57,115 @@ class Monitor(Vertical):
         yield Table(empty="The first epoch is on its way.")
 
     def show(self, state: RunState) -> None:
-        if (
-            state.live
-            and state.placed
-            and state.placed.gpus
-            and not state.elsewhere
-            and time.monotonic() - self._gpu_at > 2
-        ):
-            self._gpu_at = time.monotonic()
-            self._read_gpus(state.placed.gpus)
-        about, pace = self.query_one("#about", Static), self.query_one("#pace", Static)
-        if about.content != (content := self._about(state)):
-            about.update(content)
+        self._poll_gpus(state)
+
+        # Only what has changed is set, since that lays the screen out again.
+        about = self.query_one("#about", Static)
+        description = _describe(state)
+        if about.content != description:
+            about.update(description)
+        pace = self.query_one("#pace", Static)
         if pace.display != state.live:
             pace.display = state.live
-        pace.update(self._pace(state), layout=False)
-        drawn = (state.run.id, state.status, bool(state.epochs), len(state.epochs), state.best_epoch)
-        if drawn[:3] != self._drawn[:3] or (
-            drawn != self._drawn and time.monotonic() - self._drawn_at > SECONDS_BETWEEN_CURVES[state.seconds > 10]
-        ):
-            self._draw_epochs(state, afresh=drawn[:1] != self._drawn[:1])
-            self._drawn, self._drawn_at = drawn, time.monotonic()
+        pace.update(self._progress_line(state), layout=False)
+
+        version = _CurvesVersion(state.run.id, state.status, len(state.epochs), state.best_epoch)
+        if self._curves_are_due(version, state.seconds):
+            is_another_run = self._drawn is None or self._drawn.run_id != version.run_id
+            self._draw_curves(state)
+            self._draw_epoch_table(state, is_another_run=is_another_run)
+            self._drawn = version
+            self._drawn_at = time.monotonic()
+
+    def _curves_are_due(self, version: _CurvesVersion, run_seconds: float) -> bool:
+        drawn = self._drawn
+        if drawn == version:
+            return False
+        if drawn is None or drawn.run_id != version.run_id or drawn.status != version.status:
+            return True
+        if drawn.epochs == 0 and version.epochs > 0:
+            return True
+        interval = SECONDS_BETWEEN_CURVES if run_seconds > YOUNG_RUN_SECONDS else SECONDS_BETWEEN_CURVES_WHILE_YOUNG
+        return time.monotonic() - self._drawn_at > interval
+
+    def _poll_gpus(self, state: RunState) -> None:
+        if not state.live or state.elsewhere or not state.hardware or not state.hardware.gpus:
+            return
+        if time.monotonic() - self._gpu_read_at > SECONDS_BETWEEN_GPU_READINGS:
+            self._gpu_read_at = time.monotonic()
+            self._read_gpus(state.hardware.gpus)
 
     @work(exclusive=True)
     async def _read_gpus(self, uuids: list[str]) -> None:
         used = [gpu for gpu in await in_thread(gpus) if gpu.uuid in uuids]
-        said = str(used[0]) if len(used) == 1 else " ".join(f"{gpu.load} %" for gpu in used if gpu.load is not None)
-        self._gpu = said and f" · {said}"
+        if len(used) == 1:
+            self._gpu_summary = str(used[0])
+        else:
+            self._gpu_summary = " ".join(f"{gpu.load} %" for gpu in used if gpu.load is not None)
 
-    def _about(self, state: RunState) -> Content:
-        name = Path(state.plan.model).name if state.plan else ""
-        said: list[Part] = [
-            text((state.run.label, "bold"), f"  {name} · " if name else "  ", phrases.model_line(state))
-        ]
-        said += [(f"{state.plan.summary()}. Input: {state.plan.normalisation}.", MUTED)] if state.plan else []
-        said += [(f"! {note}", WARNING) for note in state.notes[-2:]]
-        if state.error:
-            said.append((f"✗ {state.error}", BAD))
-        elif not state.live:
-            result = (
-                f" Validation {words.accuracy(state.validation)} on {state.validation.n:,}: 3 shows it."
-                if state.validation
-                else ""
-            )
-            said.append((phrases.how_it_ended(state) + result, GOOD))
-        return lines(*said)
-
-    def _pace(self, state: RunState) -> Content:
-        pulse, plan = state.pulse, state.plan
-        stage = (
-            f"epoch {min(len(state.epochs) + 1, plan.epochs)}/{plan.epochs}"
-            if plan and pulse.stage == "training"
-            else pulse.stage
-        )
-        if not pulse.total:
+    def _progress_line(self, state: RunState) -> Content:
+        progress = state.progress
+        recipe = state.recipe
+        stage: str = progress.stage
+        if recipe and progress.stage.is_training:
+            current_epoch = min(len(state.epochs) + 1, recipe.epochs)
+            stage = f"epoch {current_epoch}/{recipe.epochs}"
+        if not progress.total:
             return text(f"{stage}…")
-        after = f" {phrases.pace(pulse)}{self._gpu}"
-        room = self.size.width - 3 - text(stage, after).cell_length
-        return text(stage, " ", bar(pulse.done, pulse.total, max(6, min(40, room))), after)
 
-    def _draw_epochs(self, state: RunState, *, afresh: bool) -> None:
-        epochs, best = list(state.epochs), state.best_epoch
-        planned = state.plan.epochs if state.plan and state.live else len(epochs)
-        star = ("★", best) if best else None
-        losses = [epoch.train_loss for epoch in epochs], [epoch.val_loss for epoch in epochs]
-        accuracies = [100 * epoch.train_accuracy for epoch in epochs], [100 * epoch.val_accuracy for epoch in epochs]
-        for name, (train, val) in (("#loss", losses), ("#accuracy", accuracies)):
-            self.query_one(name, Chart).plot(
-                [Curve(train, WARNING, dotted=True), Curve(val, ACCENT, mark=star)], planned
-            )
+        figures = f" {phrases.pace(progress)}"
+        if self._gpu_summary:
+            figures += f" · {self._gpu_summary}"
+        room = self.size.width - 3 - text(stage, figures).cell_length  # Less the padding and a space.
+        bar_width = clamp(room, MIN_BAR_WIDTH, MAX_BAR_WIDTH)
+        return text(stage, " ", bar(progress.done, progress.total, bar_width), figures)
+
+    def _draw_curves(self, state: RunState) -> None:
+        epochs = state.epochs
+        last_epoch = state.recipe.epochs if state.recipe and state.live else len(epochs)
+        star = Mark("★", state.best_epoch) if state.best_epoch else None
+
+        train_loss = Curve([epoch.train_loss for epoch in epochs], WARNING, dotted=True)
+        val_loss = Curve([epoch.val_loss for epoch in epochs], ACCENT, mark=star)
+        self.query_one("#loss", Chart).plot([train_loss, val_loss], last_epoch)
+
+        train_accuracy = Curve([100 * epoch.train_accuracy for epoch in epochs], WARNING, dotted=True)
+        val_accuracy = Curve([100 * epoch.val_accuracy for epoch in epochs], ACCENT, mark=star)
+        self.query_one("#accuracy", Chart).plot([train_accuracy, val_accuracy], last_epoch)
+
+    def _draw_epoch_table(self, state: RunState, *, is_another_run: bool) -> None:
+        # Copies, since the rows are made later and the state moves on.
+        epochs = list(state.epochs)
+        best_epoch = state.best_epoch
 
         def line(row: int, width: int) -> Content:
-            is_best = epochs[row].epoch == best
-            return text(
-                (phrases.epoch_line(phrases.epoch_cells(epochs[row])) + cell("  ★ best" * is_best, 8), GOOD * is_best)
-            )
+            figures = phrases.epoch_line(phrases.epoch_cells(epochs[row]))
+            if epochs[row].epoch == best_epoch:
+                return text((figures + BEST_MARK, GOOD))
+            return text(figures + cell("", len(BEST_MARK)))
 
         table = self.query_one(Table)
-        following = afresh or table.cursor >= table.length - 1
+        # The cursor follows the newest epoch, unless the user has moved it up.
+        follows_newest = is_another_run or table.cursor >= table.length - 1
+        cursor = len(epochs) - 1 if follows_newest else table.cursor
         table.border_title = text(phrases.kept_epoch(state))
-        table.fill(
-            len(epochs),
-            line,
-            lambda width: phrases.epoch_line(phrases.EPOCH_HEADINGS),
-            len(epochs) if following else None,
-        )
+        table.fill(len(epochs), line, lambda width: phrases.epoch_line(phrases.EPOCH_HEADINGS), cursor)
+
+
+def _describe(state: RunState) -> Content:
+    recipe = state.recipe
+    model = f"{Path(recipe.model).name} · " if recipe else ""
+    parts: list[Part] = [text((state.run.label, "bold"), f"  {model}", phrases.model_line(state))]
+    if recipe:
+        parts.append((f"{recipe.summary()}. Input: {recipe.normalisation}.", MUTED))
+    for note in state.notes[-MAX_NOTES:]:
+        parts.append((f"! {note}", WARNING))
+
+    if state.error:
+        parts.append((f"✗ {state.error}", BAD))
+    elif not state.live:
+        ending = phrases.how_it_ended(state)
+        if score := state.validation:
+            ending += f" Validation {words.accuracy(score)} on {score.n:,}: 3 shows it."
+        parts.append((ending, GOOD))
+    return lines(*parts)

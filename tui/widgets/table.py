@@ -10,11 +10,17 @@ from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 
-from imgtui.tui.widgets.text import MUTED, lines, text
+from imgtui.tui.widgets.text import MUTED, clamp, first_in_view, lines, text
 
-# Given the width, makes a line.
-Heading = Callable[[int], str]
-Row = Callable[[int, int], Content]
+# Given the width.
+HeadingMaker = Callable[[int], str]
+# Given the row's index and the width.
+RowMaker = Callable[[int, int], Content]
+
+# What a table's height needs beyond its rows.
+BORDER_HEIGHT = 2
+HEADING_HEIGHT = 1
+HIGHLIGHT = "bold on $primary 35%"
 
 
 class Table(Widget, can_focus=True):
@@ -23,13 +29,15 @@ class Table(Widget, can_focus=True):
         Binding("down,j", "move(1)", show=False),
         Binding("pageup", "page(-1)", show=False),
         Binding("pagedown", "page(1)", show=False),
-        Binding("home", "move(-1000000000)", show=False),
-        Binding("end", "move(1000000000)", show=False),
+        Binding("home", "first_row", show=False),
+        Binding("end", "last_row", show=False),
     ]
-    marks_rows = True
+    highlights_row = True
 
     @dataclass
     class Moved(Message):
+        """The cursor has moved."""
+
         table: "Table"
 
         @property
@@ -37,37 +45,50 @@ class Table(Widget, can_focus=True):
             return self.table
 
     def __init__(self, title: str = "", *, id: str | None = None, empty: str = "") -> None:
+        """`empty` is shown while there are no rows."""
         super().__init__(id=id)
-        self.border_title, self._empty = text(title), empty
-        self._caption = self._subtitle = ""
-        self.length = self.cursor = self._top = 0
-        self._row: Row = lambda index, width: Content()
-        self._heading: Heading | None = None
+        self.border_title = text(title)
+        self.length = 0
+        self.cursor = 0
+        self._empty_message = empty
+        self._caption = ""
+        self._subtitle = ""
+        self._top_row = 0
+        self._make_row: RowMaker = lambda index, width: Content()
+        self._make_heading: HeadingMaker | None = None
 
-    def fill(self, length: int, row: Row, heading: Heading | None = None, cursor: int | None = None) -> None:
-        self.length, self._row, self._heading = length, row, heading
-        self._place(self.cursor if cursor is None else cursor)
+    def fill(self, length: int, row: RowMaker, heading: HeadingMaker | None = None, cursor: int | None = None) -> None:
+        self.length = length
+        self._make_row = row
+        self._make_heading = heading
+        self._place_cursor(self.cursor if cursor is None else cursor)
 
-    def caption(self, words: str) -> None:
-        self._caption = words
-        self._place(self.cursor)
+    def set_caption(self, caption: str) -> None:
+        self._caption = caption
+        self._place_cursor(self.cursor)
 
     def go_to(self, index: int) -> None:
-        self._place(index)
+        self._place_cursor(index)
         self.post_message(self.Moved(self))
 
     def action_move(self, step: int) -> None:
         self.go_to(self.cursor + step)
 
     def action_page(self, step: int) -> None:
-        self.action_move(step * self._room)
+        self.action_move(step * self._rows_in_view)
+
+    def action_first_row(self) -> None:
+        self.go_to(0)
+
+    def action_last_row(self) -> None:
+        self.go_to(self.length - 1)
 
     def on_resize(self) -> None:
-        self._place(self.cursor)
+        self._place_cursor(self.cursor)
 
     def on_click(self, event: events.Click) -> None:
         if offset := event.get_content_offset(self):
-            self.go_to(self._top + offset.y - bool(self._heading))
+            self.go_to(self._top_row + offset.y - self._heading_height)
 
     def on_mouse_scroll_down(self) -> None:
         self.action_move(1)
@@ -76,25 +97,43 @@ class Table(Widget, can_focus=True):
         self.action_move(-1)
 
     @property
-    def _room(self) -> int:
-        return max(1, self.size.height - bool(self._heading))
+    def _heading_height(self) -> int:
+        return HEADING_HEIGHT if self._make_heading else 0
 
-    def _place(self, cursor: int) -> None:
-        self.cursor = max(0, min(cursor, self.length - 1))
-        self._top = max(0, min(self._top, self.cursor, self.length - self._room), self.cursor - self._room + 1)
-        position = f"row {self.cursor + 1:,} of {self.length:,}" if self.length > self._room else ""
-        if (subtitle := " · ".join(filter(None, [self._caption, position]))) != self._subtitle:
-            self._subtitle, self.border_subtitle = subtitle, text(subtitle)
+    @property
+    def _rows_in_view(self) -> int:
+        return max(1, self.size.height - self._heading_height)
+
+    def _place_cursor(self, cursor: int) -> None:
+        self.cursor = clamp(cursor, 0, self.length - 1)
+        self._top_row = first_in_view(self._top_row, self.cursor, in_view=self._rows_in_view, length=self.length)
+        self._update_subtitle()
         self.refresh()
+
+    def _update_subtitle(self) -> None:
+        parts = []
+        if self._caption:
+            parts.append(self._caption)
+        if self.length > self._rows_in_view:
+            parts.append(f"row {self.cursor + 1:,} of {self.length:,}")
+        subtitle = " · ".join(parts)
+        if subtitle != self._subtitle:
+            self._subtitle = subtitle
+            self.border_subtitle = text(subtitle)
 
     def render(self) -> Content:
         if not self.length:
-            return text((self._empty, MUTED))
-        width = self.size.width - 1
-        shown = [text(" ", (self._heading(width), MUTED)).truncate(width + 1)] if self._heading else []
-        for index in range(self._top, min(self.length, self._top + self._room)):
-            row, chosen = self._row(index, width).truncate(width, ellipsis=True), index == self.cursor
-            if chosen and self.marks_rows and self.has_focus:
-                row = row.truncate(width, pad=True).stylize("bold on $primary 35%")
-            shown.append(text("▸" if chosen else " ", row))
+            return text((self._empty_message, MUTED))
+        width = self.size.width - 1  # The first column is the cursor's.
+        shown = []
+        if self._make_heading:
+            heading = text(" ", (self._make_heading(width), MUTED))
+            shown.append(heading.truncate(self.size.width))
+        end = min(self.length, self._top_row + self._rows_in_view)
+        for index in range(self._top_row, end):
+            row = self._make_row(index, width).truncate(width, ellipsis=True)
+            at_cursor = index == self.cursor
+            if at_cursor and self.highlights_row and self.has_focus:
+                row = row.truncate(width, pad=True).stylize(HIGHLIGHT)
+            shown.append(text("▸" if at_cursor else " ", row))
         return lines(*shown)

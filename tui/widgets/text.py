@@ -4,50 +4,80 @@ from rich.cells import cell_len, set_cell_size
 from textual.content import Content
 from textual.widget import Widget
 
-from imgtui.engine.errors import explain
-from imgtui.engine.runs.pulse import Pulse
-from imgtui.engine.text import printable
+from imgtui.engine.api.basics import ProgressState, explain, printable
 from imgtui.tui.phrases import pace
 
-MUTED, GOOD, WARNING, BAD, ACCENT = "$foreground 65%", "$text-success", "$text-warning", "$text-error", "$text-primary"
+MUTED = "$foreground 65%"
+GOOD = "$text-success"
+WARNING = "$text-warning"
+BAD = "$text-error"
+ACCENT = "$text-primary"
+BOLD_ACCENT = f"bold {ACCENT}"
 CURSOR = "bold reverse"
 
+PROGRESS_BAR_WIDTH = 20
+SECONDS_TO_SHOW_AN_ERROR = 20
+
+# A string, a string with its style, or something that is built already.
 Part = str | tuple[str, str] | Content
 
 
 def text(*parts: Part) -> Content:
-    """From strings, and from pairs of a string and its style."""
+    """The parts side by side."""
     return Content.assemble(*map(_printable, parts))
 
 
 def _printable(part: Part) -> Part:
+    if isinstance(part, str):
+        return printable(part)
     if isinstance(part, tuple):
-        return printable(part[0]), part[1]
-    return printable(part) if isinstance(part, str) else part
+        string, style = part
+        return printable(string), style
+    return part
 
 
-def lines(*parts: Part | None) -> Content:
-    return Content("\n").join(text(part) for part in parts if part is not None)
+def lines(*parts: Part) -> Content:
+    """The parts one below another."""
+    return Content("\n").join(text(part) for part in parts)
 
 
-def cell(content: object, width: int, side: str = "<") -> str:
-    """Exactly `width` columns."""
+def cell(content: object, width: int, align: str = "<") -> str:
+    """Exactly `width` columns: padded, or cut at its end."""
     plain = printable(content)
-    if (room := width - cell_len(plain)) < 0:
-        return set_cell_size(plain, max(width - 1, 0)) + "…" * (width > 0)
-    return plain + " " * room if side == "<" else " " * room + plain
+    spare = width - cell_len(plain)
+    if spare >= 0:
+        padding = " " * spare
+        return plain + padding if align == "<" else padding + plain
+    if width <= 0:
+        return ""
+    return set_cell_size(plain, width - 1) + "…"
 
 
-def tail(path: object, width: int) -> str:
-    """A path keeps its end."""
+def path_cell(path: object, width: int) -> str:
+    """Like `cell`, but cut at its start, since a path's end says most."""
     plain = printable(path)
     if cell_len(plain) > width:
-        plain = "…" + set_cell_size(plain[::-1], max(width - 1, 0))[::-1]
+        # Rich can only cut the end off, so the text is reversed for it.
+        reversed_end = set_cell_size(plain[::-1], max(width - 1, 0))
+        plain = "…" + reversed_end[::-1]
     return cell(plain, width)
 
 
-def width_of(names: list[str], least: int, most: int) -> int:
-    return max(least, min(most, max((cell_len(printable(name)) for name in names), default=0)))
+def column_width(cells: list[str], minimum: int, maximum: int) -> int:
+    widest = max((cell_len(printable(content)) for content in cells), default=0)
+    return clamp(widest, minimum, maximum)
+
+
+def clamp(value: int, minimum: int, maximum: int) -> int:
+    """Where the limits cross, as in a tiny terminal or an empty list, the minimum wins."""
+    return max(minimum, min(value, maximum))
+
+
+def first_in_view(first: int, cursor: int, *, in_view: int, length: int) -> int:
+    """Scroll a list as little as keeps its cursor in view, and leave no gap after its end."""
+    earliest = max(0, cursor - in_view + 1)
+    latest = min(cursor, length - in_view)
+    return clamp(first, earliest, latest)
 
 
 def bar(done: float, total: float, width: int) -> Content:
@@ -55,13 +85,20 @@ def bar(done: float, total: float, width: int) -> Content:
     return text(("━" * filled, ACCENT), ("─" * (width - filled), MUTED))
 
 
-def meter(pulse: Pulse) -> Content:
-    figures = (f" {pulse.done:,} of {pulse.total:,} · {pace(pulse)}".removesuffix(" · "), MUTED)
-    return lines(f"{pulse.stage}…", text(bar(pulse.done, pulse.total, 20), figures) if pulse.total else "")
+def progress_lines(progress: ProgressState) -> Content:
+    """The stage and, if its size is known, a bar below it."""
+    stage = f"{progress.stage}…"
+    if not progress.total:
+        return lines(stage, "")
+    figures = f" {progress.done:,} of {progress.total:,}"
+    if speed := pace(progress):
+        figures += f" · {speed}"
+    return lines(stage, text(bar(progress.done, progress.total, PROGRESS_BAR_WIDTH), (figures, MUTED)))
 
 
-def tell(widget: Widget, message: str | Exception) -> None:
-    if isinstance(message, Exception):
-        widget.notify(printable(explain(message)), severity="error", timeout=20, markup=False)
-    else:
-        widget.notify(printable(message), markup=False)
+def notify(widget: Widget, message: str) -> None:
+    widget.notify(printable(message), markup=False)
+
+
+def notify_error(widget: Widget, error: Exception) -> None:
+    widget.notify(printable(explain(error)), severity="error", timeout=SECONDS_TO_SHOW_AN_ERROR, markup=False)

@@ -1,0 +1,20 @@
+"""Errors, progress and small pieces of wording."""
+
+from imgtui.engine.errors import DamagedError, ImgtuiError, InputError, Stopped, explain
+from imgtui.engine.progress import Progress, ProgressState, ProgressTracker
+from imgtui.engine.text import count, printable, size_in_words, some
+
+__all__ = [
+    "DamagedError",
+    "ImgtuiError",
+    "InputError",
+    "Progress",
+    "ProgressState",
+    "ProgressTracker",
+    "Stopped",
+    "count",
+    "explain",
+    "printable",
+    "size_in_words",
+    "some",
+]

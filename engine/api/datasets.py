@@ -1,0 +1,46 @@
+"""Reading a folder, changing its split, and showing its pictures."""
+
+from pathlib import Path
+from typing import Any
+
+from imgtui.engine.arrays import Array
+from imgtui.engine.dataset.dataset import Dataset
+from imgtui.engine.dataset.groups import group_keys
+from imgtui.engine.dataset.manifest import SPLITS, TEST, TRAIN, VAL, Manifest
+from imgtui.engine.dataset.options import SplitOptions
+from imgtui.engine.dataset.problems import Problem, unused_fraction
+from imgtui.engine.dataset.scan import existing_folder
+from imgtui.engine.holdout.lineage import has_runs, known_datasets
+from imgtui.engine.holdout.splitting import open_dataset
+from imgtui.engine.holdout.usage import retire_evaluated
+from imgtui.engine.images.decode import Shape
+from imgtui.engine.images.pixels import load_for_display
+from imgtui.engine.progress import Progress, no_progress
+from imgtui.engine.recipes.settings import Settings
+
+__all__ = [
+    "SPLITS",
+    "TEST",
+    "TRAIN",
+    "VAL",
+    "Array",
+    "Dataset",
+    "Manifest",
+    "Problem",
+    "Shape",
+    "SplitOptions",
+    "existing_folder",
+    "group_keys",
+    "has_runs",
+    "inspect",
+    "known_datasets",
+    "load_for_display",
+    "open_dataset",
+    "retire_evaluated",
+    "unused_fraction",
+]
+
+
+def inspect(data: Path | str, progress: Progress = no_progress, **settings: Any) -> Dataset:
+    """Read a folder, and split it if it has no split. The settings are the data flags, as in `test_dir=...`."""
+    return open_dataset(data, Settings.of(settings).split_options(), progress)

@@ -1,0 +1,111 @@
+"""Work that needs a run's model, and so torch. The dashboard passes these functions to a `ModelProcess`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from imgtui.engine.api.runs import RunLike, as_run
+from imgtui.engine.errors import InputError, LockedError
+from imgtui.engine.helper import Helper
+from imgtui.engine.holdout.looks import Look
+from imgtui.engine.holdout.request import NO_TEST_SET, TestRequest, all_used
+from imgtui.engine.metrics.answers import Prediction, Suspect
+from imgtui.engine.progress import Progress, no_progress
+from imgtui.engine.recipes.settings import Settings
+from imgtui.engine.runs.destinations import export_folder
+from imgtui.engine.runs.run import Run
+from imgtui.engine.runs.state import RunState
+from imgtui.engine.runs.testing import request_test
+
+if TYPE_CHECKING:
+    from imgtui.engine.jobs.predict import Model
+
+__all__ = [
+    "NO_TEST_SET",
+    "ModelProcess",
+    "Prediction",
+    "Suspect",
+    "TestRequest",
+    "all_used",
+    "evaluate_confirmed",
+    "evaluate_test",
+    "export",
+    "load_model",
+    "predict_folder",
+    "request_test",
+    "suspects",
+]
+
+
+class ModelProcess(Helper):
+    """A helper process for these functions. It starts at once to import what the run's model needs."""
+
+    def __init__(self, run: Run) -> None:
+        modules = ["imgtui.engine.jobs.stored_model"]
+        recipe = RunState(run, epochs=False).recipe
+        if recipe and recipe.tune:
+            modules.append("imgtui.engine.learn.pretrained")
+        super().__init__(*modules)
+
+
+def evaluate_test(
+    run: RunLike,
+    *,
+    confirm: bool | Callable[[TestRequest], bool] = False,
+    reuse: bool = False,
+    test_dir: Path | str | None = None,
+    progress: Progress = no_progress,
+) -> Look:
+    """Score the test images that have never been looked at. A run's own earlier result is shown again for free."""
+    run = as_run(run)
+    try:
+        request = request_test(run, test_dir, progress)
+    except (InputError, LockedError):
+        # The test images may have been retired since, or the dataset deleted.
+        if test_dir or not run.look_files():
+            raise
+        return run.looks()[-1]
+    if earlier := request.earlier_look(reuse=reuse):
+        return earlier
+    request.rows_to_score(reuse=reuse)  # Nobody is asked to confirm a test that would be refused.
+    confirmed = confirm(request) if callable(confirm) else confirm
+    if not confirmed:
+        raise LockedError("The test stays locked, since its one evaluation was not confirmed (--yes, or confirm=True).")
+    return evaluate_confirmed(request, reuse, progress)
+
+
+def evaluate_confirmed(request: TestRequest, reuse: bool, progress: Progress = no_progress) -> Look:
+    from imgtui.engine.jobs import evaluate
+
+    return evaluate.evaluate_test(request, reuse=reuse, progress=progress)
+
+
+def suspects(run: RunLike, progress: Progress = no_progress) -> list[Suspect]:
+    run = as_run(run)
+    from imgtui.engine.jobs.suspects import find_suspects
+
+    return find_suspects(run, progress)
+
+
+def load_model(source: RunLike | Path, device: str | None = None, progress: Progress = no_progress) -> "Model":
+    """From a run, or from an exported folder."""
+    if isinstance(source, str) and Path(source, "model.json").expanduser().exists():
+        source = Path(source)
+    found = source.expanduser() if isinstance(source, Path) else as_run(source)
+    device = Settings.of({"device": device}).device
+    from imgtui.engine.jobs.predict import Model
+
+    return Model(found, device, progress)
+
+
+def predict_folder(run: Run, folder: Path, progress: Progress = no_progress) -> list[Prediction]:
+    return list(load_model(run, progress=progress).stream([folder], progress))
+
+
+def export(run: RunLike, folder: Path | str, progress: Progress = no_progress) -> int:
+    """Returns the number of validation images on which the export was checked."""
+    run = as_run(run)
+    target = export_folder(run, folder)
+    from imgtui.engine.jobs.export import export_run
+
+    return export_run(run, target, progress)

@@ -1,0 +1,72 @@
+"""Finding stored runs, and reading and comparing their results."""
+
+from imgtui.engine.holdout.looks import Look, LookSummary
+from imgtui.engine.metrics.answers import Answer
+from imgtui.engine.metrics.comparison import Comparison
+from imgtui.engine.metrics.epoch import WORST_SELECTION_SCORE, Epoch
+from imgtui.engine.metrics.intervals import wilson
+from imgtui.engine.metrics.result import Result
+from imgtui.engine.metrics.score import Headline, Score
+from imgtui.engine.runs import history, words
+from imgtui.engine.runs.destinations import export_folder, new_file, outside_the_dataset
+from imgtui.engine.runs.history import Changes, changes_since_last_run
+from imgtui.engine.runs.report import Report, summary_json
+from imgtui.engine.runs.run import Run
+from imgtui.engine.runs.state import FINISHED, STOPPED, RunState
+from imgtui.engine.runs.store import NO_RUNS, all_runs, damaged_runs, find_run
+
+__all__ = [
+    "FINISHED",
+    "NO_RUNS",
+    "STOPPED",
+    "WORST_SELECTION_SCORE",
+    "Answer",
+    "Changes",
+    "Comparison",
+    "Epoch",
+    "Headline",
+    "Look",
+    "LookSummary",
+    "Report",
+    "Result",
+    "Run",
+    "RunLike",
+    "RunState",
+    "Score",
+    "all_runs",
+    "as_run",
+    "changes_since_last_run",
+    "compare",
+    "damaged_runs",
+    "export_folder",
+    "find_run",
+    "list_runs",
+    "new_file",
+    "outside_the_dataset",
+    "report",
+    "summary_json",
+    "wilson",
+    "words",
+]
+
+# A string is an id, a name or `last`.
+RunLike = Run | Report | str
+
+
+def as_run(run: RunLike) -> Run:
+    if isinstance(run, str):
+        return find_run(run)
+    return run.run if isinstance(run, Report) else run
+
+
+def report(run: RunLike) -> Report:
+    """A run's epochs and scores. It never evaluates the test set."""
+    return Report(RunState(as_run(run)))
+
+
+def list_runs() -> list[Report]:
+    return [report(run) for run in all_runs()]
+
+
+def compare(first: RunLike, second: RunLike) -> Comparison:
+    return history.compare(as_run(first), as_run(second))

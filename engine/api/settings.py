@@ -1,0 +1,8 @@
+"""The settings, as flags and forms need them."""
+
+from imgtui.engine.recipes.catalog import MODELS, describe_model
+from imgtui.engine.recipes.config import read_config
+from imgtui.engine.recipes.setting import Group
+from imgtui.engine.recipes.settings import SETTINGS, Settings, flag
+
+__all__ = ["MODELS", "SETTINGS", "Group", "Settings", "describe_model", "flag", "read_config"]

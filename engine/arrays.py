@@ -1,0 +1,49 @@
+"""Small algorithms on NumPy arrays that several packages share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# Pairs of positions are int64 arrays of shape (pairs, 2).
+NO_PAIRS = np.empty((0, 2), np.int64)
+
+
+def find_last(keys: Array, among: Array) -> Array:
+    """For each key, the position of its last occurrence in `among`, or -1."""
+    if not len(among):
+        return np.full(len(keys), -1)
+    order = np.argsort(among, kind="stable")
+    found = order[np.searchsorted(among[order], keys, side="right") - 1]
+    return np.where(among[found] == keys, found, -1)
+
+
+def in_batches(positions: Array, size: int) -> list[Array]:
+    return [positions[start : start + size] for start in range(0, len(positions), size)]
+
+
+def connected_components(size: int, pairs: Array) -> Array:
+    """For each node of a graph, the first node of its component."""
+    component = np.arange(size)
+    while True:
+        pairs = pairs[component[pairs[:, 0]] != component[pairs[:, 1]]]
+        if not len(pairs):
+            return component
+        ends = component[pairs]
+        np.minimum.at(component, ends.max(axis=1), ends.min(axis=1))
+        while not np.array_equal(component[component], component):
+            component = component[component]
+
+
+def stratified_sample(labels: Array, most: int, hashes: Array | None = None) -> Array:
+    """The positions of a fixed sample in which each class has its share. `hashes` keep it steady as a set grows."""
+    shuffled = np.random.RandomState(0).permutation(len(labels)) if hashes is None else np.argsort(hashes)
+    by_class = np.argsort(labels[shuffled], kind="stable")
+    sorted_labels = labels[shuffled[by_class]]
+    rank_in_class = np.arange(len(labels)) - np.searchsorted(sorted_labels, sorted_labels)
+    # From 0 to 1 within each class, so that the lowest values take from every class in proportion.
+    depth = np.empty(len(labels))
+    depth[by_class] = (rank_in_class + 0.5) / np.bincount(labels)[sorted_labels]
+    return np.sort(shuffled[np.argsort(depth, kind="stable")[:most]])

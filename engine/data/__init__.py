@@ -1,1 +1,0 @@
-"""From folders to a split dataset of decoded pixels. No torch."""

@@ -1,0 +1,56 @@
+"""A folder as imgtui reads it: its images with their splits, its statistics and its problems."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from imgtui.engine.dataset.manifest import SPLITS, Manifest
+from imgtui.engine.dataset.options import SplitOptions
+from imgtui.engine.dataset.problems import Problem
+from imgtui.engine.dataset.statistics import Statistics
+
+
+@dataclass(frozen=True)
+class Dataset:
+    root: Path
+    # An id that a folder shares with the moved or copied folders that inherit its split.
+    lineage: str
+    options: SplitOptions
+    manifest: Manifest
+    statistics: Statistics
+    problems: list[Problem]
+    # Every folder that was listed, relative to the root.
+    folders: list[str]
+    # Those of "val" and "test" that the user's own folders decide.
+    own_splits: list[str]
+
+    @property
+    def classes(self) -> list[str]:
+        return self.manifest.classes
+
+    @property
+    def counts(self) -> dict[str, dict[str, int]]:
+        """The number of images, by split and class."""
+        return {
+            name: dict(zip(self.classes, self.manifest.counts(split).tolist(), strict=True))
+            for split, name in enumerate(SPLITS)
+        }
+
+    def to_json(self, *, files: bool = False) -> dict[str, Any]:
+        shape, manifest = self.statistics.shape, self.manifest
+        document: dict[str, Any] = {
+            "path": str(self.root),
+            "classes": self.classes,
+            "counts": self.counts,
+            "shape": [shape.channels, shape.height, shape.width],
+            "mean": self.statistics.mean,
+            "std": self.statistics.std,
+            "split": self.options.to_json(),
+            "problems": [problem.to_json() for problem in self.problems],
+        }
+        if files:
+            rows = zip(manifest.paths, manifest.labels.tolist(), manifest.splits.tolist(), strict=True)
+            document["files"] = [
+                {"path": path, "class": self.classes[label], "split": SPLITS[split]} for path, label, split in rows
+            ]
+        return document

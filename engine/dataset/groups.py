@@ -1,0 +1,39 @@
+"""Groups that the user names with --group-by, such as the scans of one patient."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from imgtui.engine.arrays import Array
+
+
+def group_keys(paths: Sequence[str], pattern: str | None) -> list[str | None]:
+    """What the pattern captures in each file's name or, failing that, in its path."""
+    if not pattern:
+        return [None] * len(paths)
+    search = re.compile(pattern).search
+    return [_captured(search(path.rpartition("/")[2]) or search(path)) for path in paths]
+
+
+def group_pairs(keys: Sequence[str | None], order: Array) -> Array:
+    """Link each image to the first of its group, in this `order`."""
+    first_of: dict[str, int] = {}
+    pairs = []
+    for row in order.tolist():
+        key = keys[row]
+        if key is None:
+            continue
+        if key in first_of:
+            pairs.append((first_of[key], row))
+        else:
+            first_of[key] = row
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
+def _captured(match: re.Match[str] | None) -> str | None:
+    if match is None:
+        return None
+    if not match.lastindex:
+        return match[0]
+    return "/".join(part for part in match.groups() if part)

@@ -1,0 +1,229 @@
+"""Labels from a tree of folders: which are splits, which are classes, and which only wrap the rest."""
+
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from imgtui.engine.dataset.labels import ClassNames, LabelledFiles
+from imgtui.engine.dataset.manifest import TEST, TRAIN, UNSPLIT, VAL
+from imgtui.engine.errors import InputError
+from imgtui.engine.images.walk import Folder, Skipped, walk
+from imgtui.engine.text import count, some
+
+MAX_CLASSES = 10_000
+SPLIT_WORDS = {TRAIN: "train|training|train[-_ ]?val", VAL: "val|valid|validation|dev", TEST: "test|testing"}
+
+# Folders, each with the split that it belongs to.
+SplitFolders = list[tuple[int, Folder]]
+
+
+def read_class_folders(root: Path, test_dir: Path | None = None) -> LabelledFiles:
+    labelled = LabelledFiles()
+    top = walk(root, labelled.skipped, without=test_dir)
+    labelled.folders += top.all_folders()
+    while inner := _wrapped_dataset(top):
+        _note_loose_pictures(labelled, top)
+        _note_ignored(labelled, [child for child in top.children_with_pictures() if child is not inner])
+        top = inner
+    _note_loose_pictures(labelled, top)
+
+    class_folders = _splits_inside_classes(top, labelled) or _classes_inside_splits(top, labelled)
+    training = [folder for split, folder in class_folders if split in (UNSPLIT, TRAIN)]
+    classes = sorted({_class_name(folder) for folder in training if folder.has_pictures()})
+    _refuse_unusable(root, top, classes, labelled.skipped)
+    if test_dir:
+        replaced = [folder.path for split, folder in class_folders if split == TEST]
+        labelled.note("ignored_folder", "--test-dir takes the place of the test folder.", replaced)
+        class_folders = [(split, folder) for split, folder in class_folders if split != TEST]
+        class_folders += _test_dir_folders(root, test_dir, classes, labelled)
+    _add_files(labelled, class_folders, classes)
+
+    empty = [folder.path for folder in training if not folder.has_pictures()]
+    labelled.note("empty_class", f"{count(len(empty), 'class folder')} without pictures: not used as classes.", empty)
+    nested = [inner.path for _, folder in class_folders for inner in folder.children_with_pictures()]
+    labelled.note("subfolders", f"{count(len(nested), 'subfolder')} inside classes: used as part of the class.", nested)
+    spellings = Counter(name.casefold() for name in classes)
+    alike = [folder.path for folder in training if spellings[_class_name(folder).casefold()] > 1]
+    labelled.note("similar_names", "Class names that differ only in case: kept apart, as they lie side by side.", alike)
+    return labelled
+
+
+def read_test_folder(test_dir: Path, classes: Sequence[str]) -> LabelledFiles:
+    """A folder that holds test images alone."""
+    labelled = LabelledFiles()
+    _add_files(labelled, _test_dir_folders(test_dir, test_dir, classes, labelled), classes)
+    return labelled
+
+
+def _class_name(folder: Folder) -> str:
+    text = os.fsencode(folder.name).decode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", text.strip() or text)
+
+
+def _add_files(labelled: LabelledFiles, class_folders: SplitFolders, classes: Sequence[str]) -> None:
+    known = ClassNames(classes)
+    for split, folder in class_folders:
+        name = _class_name(folder)
+        labelled.add(list(folder.all_files()), known.find(name) or name, split)
+
+
+def _test_dir_folders(root: Path, test_dir: Path, classes: Sequence[str], labelled: LabelledFiles) -> SplitFolders:
+    top = walk(test_dir, labelled.skipped, prefix="" if test_dir == root else os.path.relpath(test_dir, root))
+    labelled.folders += top.all_folders()
+    known = ClassNames(classes)
+    class_folders = _class_folders_in([(TEST, top)], known, labelled)
+    if not any(folder.has_pictures() and known.find(_class_name(folder)) for _, folder in class_folders):
+        raise InputError(
+            f"The test folder {test_dir} has no class folder with pictures. "
+            f"It needs subfolders named after the classes: {some(classes)}."
+        )
+    return class_folders
+
+
+def _named_like_splits(top: Folder) -> SplitFolders:
+    """`train` or `Training` if there is one, and otherwise `seg_train` or `train2017`."""
+    named: SplitFolders = []
+    for split, words in SPLIT_WORDS.items():
+        candidates = _without(top.children, named)
+        for pattern in (words, rf"(.*[^a-z])?({words})(set|data|images)?([^a-z].*)?"):
+            found = [(split, child) for child in candidates if re.fullmatch(pattern, child.name, re.IGNORECASE)]
+            if found:
+                named += found
+                break
+    return named
+
+
+def _without(folders: list[Folder], taken: SplitFolders) -> list[Folder]:
+    excluded = {folder for _, folder in taken}
+    return [folder for folder in folders if folder not in excluded]
+
+
+def _wrapped_dataset(top: Folder) -> Folder | None:
+    """The folder that holds the dataset: the only one with pictures, or the only one with splits."""
+    children = top.children_with_pictures()
+    if len(children) == 1:
+        return children[0] if _holds_classes(children[0]) else None
+    if _holds_splits(top):
+        return None
+    with_splits = [child for child in children if _holds_splits(child)]
+    return with_splits[0] if len(with_splits) == 1 else None
+
+
+def _splits_inside_classes(top: Folder, labelled: LabelledFiles) -> SplitFolders | None:
+    """`cat/train/`, `cat/test/`, `dog/train/`, `dog/test/`."""
+    inside = {folder: _named_like_splits(folder) for folder in top.children_with_pictures()}
+    splits_of_each = [{split for split, _ in named} for named in inside.values()]
+    if not all(TRAIN in splits for splits in splits_of_each) or not any(len(splits) > 1 for splits in splits_of_each):
+        return None
+    class_folders = []
+    for folder, named in inside.items():
+        _note_loose_pictures(labelled, folder)
+        _note_ignored(labelled, _without(folder.children_with_pictures(), named))
+        class_folders += [(split, replace(inner, name=folder.name)) for split, inner in named]
+    return class_folders
+
+
+def _classes_inside_splits(top: Folder, labelled: LabelledFiles) -> SplitFolders:
+    """A split is a folder of class folders, whatever else is named like one."""
+    named = _named_like_splits(top)
+    splits = [(split, folder) for split, folder in named if _holds_classes(folder, at_least=1)]
+    training = [(split, folder) for split, folder in splits if split == TRAIN and _holds_classes(folder)]
+    held_out = [(split, folder) for split, folder in splits if split != TRAIN]
+    others = _without(top.children, splits)
+    with_pictures = [folder for folder in others if folder.has_pictures()]
+    if splits and not training and len(with_pictures) == 1 and _holds_classes(with_pictures[0]):
+        training = [(TRAIN, with_pictures.pop())]  # `images/` beside `test/`
+
+    # Beside `car/` and `plane/`, a `train/` with subfolders is one more class.
+    if training and (len(named) > 1 or len(with_pictures) < 2):
+        class_folders = _class_folders_in(training, ClassNames([]), labelled)
+        known = ClassNames([_class_name(folder) for _, folder in class_folders])
+        class_folders += _class_folders_in(held_out, known, labelled)
+        for folder in with_pictures:
+            if any(folder is other for _, other in named):
+                _note_unlabelled_split(labelled, folder)
+            else:
+                _note_ignored(labelled, [folder])
+        return class_folders
+
+    known = ClassNames([_class_name(folder) for folder in others])
+    held_out = [(split, folder) for split, folder in held_out if _holds_a_known_class(folder, known)]
+    unsplit = [(UNSPLIT, folder) for folder in _without(top.children, held_out)]
+    return unsplit + _class_folders_in(held_out, known, labelled)
+
+
+def _class_folders_in(splits: SplitFolders, known: ClassNames, labelled: LabelledFiles) -> SplitFolders:
+    """Archives unpack to `test/test/cat`, so a lone folder that is no class is passed through."""
+    class_folders = []
+    for split, folder in splits:
+        _note_loose_pictures(labelled, folder)
+        inner = folder.children_with_pictures()
+        if len(inner) == 1 and not known.find(_class_name(inner[0])) and _holds_classes(inner[0], at_least=1):
+            class_folders += _class_folders_in([(split, inner[0])], known, labelled)
+        else:
+            class_folders += [(split, child) for child in folder.children]
+    return class_folders
+
+
+def _holds_splits(top: Folder) -> bool:
+    splits = {split for split, folder in _named_like_splits(top) if _holds_classes(folder)}
+    return TRAIN in splits and len(splits) > 1
+
+
+def _holds_classes(folder: Folder, at_least: int = 2) -> bool:
+    mostly_loose = 2 * len(folder.files) >= folder.count_files()
+    if mostly_loose:
+        return False
+    inner = folder.children_with_pictures()
+    return len(inner) >= at_least or _holds_classes(inner[0])
+
+
+def _holds_a_known_class(folder: Folder, known: ClassNames) -> bool:
+    return any(
+        known.find(_class_name(child)) or _holds_a_known_class(child, known)
+        for child in folder.children_with_pictures()
+    )
+
+
+def _note_ignored(labelled: LabelledFiles, folders: list[Folder]) -> None:
+    pictures = sum(folder.count_files() for folder in folders)
+    message = f"{count(pictures, 'picture')} beside the splits: not used."
+    labelled.note("ignored_folder", message, [folder.path for folder in folders], pictures)
+
+
+def _note_loose_pictures(labelled: LabelledFiles, folder: Folder) -> None:
+    paths = [file.path for file in folder.files]
+    message = f"{count(len(paths), 'picture')} outside any class folder, so without a label: not used."
+    labelled.note("unlabelled", message, paths, len(paths))
+
+
+def _note_unlabelled_split(labelled: LabelledFiles, folder: Folder) -> None:
+    pictures = folder.count_files()
+    message = (
+        f"{count(pictures, 'picture')} without class folders, so without labels: not used. "
+        "That split is dealt from train instead."
+    )
+    labelled.note("unlabelled", message, [folder.path], pictures)
+
+
+def _refuse_unusable(root: Path, top: Folder, classes: list[str], skipped: Skipped) -> None:
+    remedy = f"Put each class in a folder of its own: {root.name}/cat/, {root.name}/dog/."
+    if not classes and top.files:
+        raise InputError(f"{root} has {count(len(top.files), 'image')} but no class folders. {remedy}")
+    if not classes:
+        unread = [f"{path} ({why})" for path, why in skipped.unreadable.items()] + skipped.unsupported
+        cause = f" It cannot read {some(unread)}." if unread else ""
+        raise InputError(
+            f"imgtui finds no images in {root} (JPEG, PNG, TIFF, WebP, HEIC and the like).{cause} {remedy}"
+        )
+    if len(classes) == 1:
+        raise InputError(f"{root} has only one class, {classes[0]}, and a classifier needs at least two. {remedy}")
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"{root} has {len(classes):,} class folders, and imgtui accepts up to {MAX_CLASSES:,}. "
+            "Check that this is the folder that holds the classes, or merge some."
+        )

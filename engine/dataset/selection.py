@@ -1,0 +1,145 @@
+"""From scanned files to the usable images, with a problem for everything that is left out."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from imgtui.engine.arrays import Array, find_last
+from imgtui.engine.dataset.copies import Copies, find_copies
+from imgtui.engine.dataset.groups import group_keys, group_pairs
+from imgtui.engine.dataset.manifest import TEST, TRAIN, Manifest
+from imgtui.engine.dataset.options import SplitOptions
+from imgtui.engine.dataset.problems import Problem, problem_with_examples
+from imgtui.engine.dataset.scan import ScannedFolder
+from imgtui.engine.images.walk import Skipped
+from imgtui.engine.text import count, some
+
+
+@dataclass
+class Selection:
+    """The readable, distinct, labelled images of a folder, before they have their splits."""
+
+    classes: list[str]
+    paths: list[str]
+    labels: Array
+    folder_splits: Array
+    metadata: Array
+    copies: Copies
+    group_keys: list[str | None]
+    problems: list[Problem]
+    # The pixel hash of each file among the problems' examples, and those of all files in a test folder.
+    example_hashes: dict[str, int]
+    test_folder_hashes: Array
+
+    @property
+    def signatures(self) -> Array:
+        return self.metadata["signature"]
+
+    def related_pairs(self) -> Array:
+        """Pairs of images that must stay on one side of the split."""
+        return np.concatenate([self.copies.pairs, group_pairs(self.group_keys, np.arange(len(self.paths)))])
+
+    def to_manifest(self, splits: Array, groups: Array) -> Manifest:
+        labels = self.labels.astype(np.int32)
+        return Manifest(
+            self.classes, self.paths, labels, splits.astype(np.int8), groups.astype(np.int32), self.signatures
+        )
+
+
+def select_images(scanned: ScannedFolder, options: SplitOptions, classes: list[str] | None = None) -> Selection:
+    """Without `classes`, they are those that have a readable training image."""
+    labelled = scanned.labelled
+    all_paths = [file.path for file in labelled.files]
+    folder_splits = np.array(labelled.folder_splits)
+    pixel_hashes = scanned.metadata["signature"]["pixels"].copy()
+    names = sorted(set(labelled.class_names))
+    name_numbers = _positions(labelled.class_names, names)
+
+    unreadable = {all_paths[row]: why for row, why in scanned.errors.items()}
+    problems = labelled.problems + _skipped_problems(labelled.skipped, unreadable)
+    rows = np.delete(np.arange(len(all_paths)), list(scanned.errors))
+    rows, identical_problems = _drop_identical(rows, pixel_hashes, name_numbers, folder_splits, all_paths)
+    problems += identical_problems
+
+    if not classes:
+        training = rows[folder_splits[rows] <= TRAIN]
+        classes = [names[number] for number in np.unique(name_numbers[training])]
+    labels = _positions(names, classes)[name_numbers]
+    unknown = rows[labels[rows] < 0]
+    if len(unknown):
+        message = (
+            f"No training images of {some([names[number] for number in np.unique(name_numbers[unknown])])}, so "
+            f"{count(len(unknown), 'held-out image')} cannot be scored: left out. Add the class to the training images."
+        )
+        problems.append(Problem("unknown_class", message, [all_paths[row] for row in unknown], len(unknown)))
+    rows = rows[labels[rows] >= 0]
+
+    paths = [all_paths[row] for row in rows.tolist()]
+    metadata = scanned.metadata[rows]
+    copies = find_copies(scanned.root, metadata["signature"], labels[rows], near=options.finds_near_copies)
+    metadata["signature"]["match_radius"] = copies.match_radii
+    shown = {path for problem in problems for example in problem.examples for path in example}
+    return Selection(
+        classes=classes,
+        paths=paths,
+        labels=labels[rows],
+        folder_splits=folder_splits[rows],
+        metadata=metadata,
+        copies=copies,
+        group_keys=group_keys(paths, options.group_by),
+        problems=problems,
+        example_hashes={path: int(pixel_hashes[row]) for row, path in enumerate(all_paths) if path in shown},
+        test_folder_hashes=pixel_hashes[folder_splits == TEST],
+    )
+
+
+def _positions(names: list[str], among: list[str]) -> Array:
+    position_of = {name: position for position, name in enumerate(among)}
+    return np.array([position_of.get(name, -1) for name in names])
+
+
+def _skipped_problems(skipped: Skipped, unreadable: dict[str, str]) -> list[Problem]:
+    problems = []
+    by_cause = defaultdict(list)
+    for path, why in (skipped.unreadable | unreadable).items():
+        # Pillow adds a byte count to some causes, which would make each an entry of its own.
+        by_cause[why.partition(" (")[0]].append(path)
+    for why, paths in by_cause.items():
+        message = f"{count(len(paths), 'file')} cannot be read ({why}): left out. Replace or remove: {some(paths, 3)}"
+        problems.append(Problem("unreadable", message, paths, len(paths)))
+    if paths := skipped.unsupported:
+        files = count(len(paths), "file")
+        message = f"{files} in a format that imgtui does not read: left out. Convert to PNG or TIFF."
+        problems.append(Problem("unsupported", message, paths, len(paths)))
+    if paths := skipped.repeated:
+        message = f"{count(len(paths), 'link')} to a folder that is read anyway, or that lies above: not followed."
+        problems.append(Problem("repeated_link", message, paths))
+    return problems
+
+
+def _drop_identical(
+    rows: Array, pixel_hashes: Array, labels: Array, folder_splits: Array, paths: list[str]
+) -> tuple[Array, list[Problem]]:
+    """Of identical pictures, keep the first in the highest split, or none if their labels disagree."""
+    preferred_last = rows[np.lexsort((-rows, folder_splits[rows]))]
+    keeper = preferred_last[find_last(pixel_hashes[rows], pixel_hashes[preferred_last])]
+    conflict = np.isin(keeper, keeper[labels[keeper] != labels[rows]])
+    extra = ~conflict & (keeper != rows)
+    leak = extra & (folder_splits[keeper] > np.maximum(folder_splits[rows], TRAIN))
+
+    findings = {
+        "label_conflict": (
+            conflict,
+            "with identical pixels under different labels: all left out. Keep one label each.",
+        ),
+        "leak": (leak, "identical to one in a higher split (train < val < test): left out of the lower."),
+        "duplicate": (extra & ~leak, "identical to another: counted once."),
+    }
+    problems = []
+    for kind, (dropped, words) in findings.items():
+        if number := int(dropped.sum()):
+            shown = dropped | (np.isin(keeper, keeper[dropped]) & (keeper == rows))
+            message = f"{count(number, 'image')} {words}"
+            problems.append(problem_with_examples(kind, message, paths, rows[shown], keeper[shown], left_out=number))
+    return rows[~conflict & ~extra], problems

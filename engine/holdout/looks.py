@@ -1,0 +1,84 @@
+"""A look: one evaluation of test images, with its result. This module reads them; the ledger writes them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from imgtui.engine import storage
+from imgtui.engine.arrays import Array
+from imgtui.engine.dataset.manifest import Manifest
+from imgtui.engine.metrics.result import Predictions, Result
+from imgtui.engine.metrics.score import Headline
+
+
+@dataclass(frozen=True)
+class Look:
+    run: str
+    # The hash of the weights that were scored.
+    weights: str
+    time: float
+    result: Result
+    # For each image, which look at it this was.
+    numbers: Array
+    # Why test images were not scored, and how many.
+    left_out: dict[str, int]
+
+    @property
+    def number(self) -> int:
+        return int(self.numbers.max())
+
+    def to_json(self, *, mistakes: bool) -> dict[str, Any]:
+        details = {"look": self.number, "time": self.time, "left_out": self.left_out, "weights": self.weights}
+        return self.result.to_json(mistakes=mistakes) | details
+
+    def to_table(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        header = {
+            "run": self.run,
+            "weights": self.weights,
+            "time": self.time,
+            "left_out": self.left_out,
+            "root": str(self.result.root),
+            "look": self.number,
+            **self.result.score.headline.to_json(),
+        }
+        columns = {**self.result.manifest.to_columns(), **self.result.predictions.to_columns(), "numbers": self.numbers}
+        return header, columns
+
+    @classmethod
+    def load(cls, path: Path) -> "Look":
+        header, columns = storage.read_table(path)
+        return cls(
+            run=header["run"],
+            weights=header["weights"],
+            time=header["time"],
+            result=Result(Path(header["root"]), Manifest.from_columns(columns), Predictions.from_columns(columns)),
+            numbers=columns["numbers"],
+            left_out=header["left_out"],
+        )
+
+
+@dataclass(frozen=True)
+class LookSummary:
+    """What a list of runs shows of a look. Only the file's header is read for it."""
+
+    headline: Headline
+    number: int
+
+    def to_json(self) -> dict[str, Any]:
+        return self.headline.to_json() | {"look": self.number}
+
+    @classmethod
+    def load(cls, path: Path) -> "LookSummary":
+        header = storage.read_header(path)
+        return cls(Headline.from_json(header), header["look"])
+
+
+def ledger_folder() -> Path:
+    return storage.home() / "ledger"
+
+
+def look_files(run_id: str, run_folder: Path) -> list[Path]:
+    """A run's looks, oldest first. The ledger has every look, and the run has copies, which travel with it."""
+    copies = {path.name: path for path in run_folder.glob("look-*.zip")}
+    recorded = {path.name: path for path in (ledger_folder() / run_id).glob("look-*.zip")}
+    return [path for _, path in sorted((copies | recorded).items())]

@@ -1,0 +1,179 @@
+"""The stored split: every image that a folder has held, and the split that it is in."""
+
+import os
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from imgtui.engine import storage
+from imgtui.engine.arrays import Array
+from imgtui.engine.dataset.manifest import TEST, UNSPLIT
+from imgtui.engine.dataset.options import SplitOptions
+from imgtui.engine.images.signatures import SIGNATURE, STORED_SIGNATURE, SignatureIndex
+from imgtui.engine.images.thumbnails import to_vectors
+
+ENTRY = np.dtype(
+    [
+        ("signature", SIGNATURE),
+        ("split", "i1"),
+        # The split that its folder gave it, or UNSPLIT.
+        ("folder_split", "i1"),
+        ("present", "?"),
+        # A run has trained or validated on it.
+        ("used", "?"),
+        # It was a test image, and is now for training wherever it lies.
+        ("retired", "?"),
+        # Hashes of class names, or 0: its label when a run first used it, and the one that imgtui suggested.
+        ("first_label", "<u4"),
+        ("suggested_label", "<u4"),
+    ]
+)
+# The same bytes, under the names that files have. Never extend it: a later format adds a member to the table.
+STORED_ENTRY = np.dtype(
+    [
+        ("print", STORED_SIGNATURE),
+        ("split", "i1"),
+        ("area", "i1"),
+        ("present", "?"),
+        ("used", "?"),
+        ("retired", "?"),
+        ("first_label", "<u4"),
+        ("advised", "<u4"),
+    ]
+)
+# A file that changes under its name is the same picture, edited, within this distance. Beyond it, it is replaced.
+EDITED_DISTANCE = 0.5
+
+
+@dataclass
+class StoredSplit:
+    root: Path
+    lineage: str = field(default_factory=lambda: secrets.token_hex(8))
+    options: SplitOptions = field(default_factory=SplitOptions)
+    seed: int = 42
+    runs: int = 0
+    # One path and one ENTRY for each image.
+    paths: list[str] = field(default_factory=list)
+    entries: Array = field(default_factory=lambda: np.zeros(0, ENTRY))
+
+    @classmethod
+    def load(cls, file: Path) -> "StoredSplit":
+        header, columns = storage.read_table(file)
+        return cls(
+            root=Path(header["root"]),
+            lineage=header["lineage"],
+            options=SplitOptions.from_json(header["options"]),
+            seed=header["seed"],
+            runs=header["runs"],
+            paths=columns["paths"],
+            entries=columns["entries"].view(ENTRY),
+        )
+
+    def save(self) -> None:
+        header = {
+            "root": str(self.root),
+            "lineage": self.lineage,
+            "options": self.options.to_json(),
+            "seed": self.seed,
+            "runs": self.runs,
+            "images": len(self.signatures_inside()),
+            "saved": time.time(),
+        }
+        columns = {"paths": self.paths, "entries": self.entries.view(STORED_ENTRY)}
+        storage.write_table(split_file(self.root), header, columns)
+
+    @property
+    def signatures(self) -> Array:
+        return self.entries["signature"]
+
+    def track(self, paths: Sequence[str], signatures: Array) -> Array:
+        """Each image's position here, or -1: by content, then by path, then as a re-saved copy of one that is gone."""
+        found = SignatureIndex(self.signatures).find_same(signatures)
+        unmatched = np.flatnonzero(found < 0)
+        if not len(unmatched):
+            return found
+        gone = np.setdiff1d(np.arange(len(self.entries)), found)
+
+        just_gone = gone[self.entries["present"][gone]].tolist()
+        # Converting a file changes its suffix.
+        by_path = {_without_suffix(self.paths[entry]): entry for entry in just_gone}
+        by_path |= {self.paths[entry]: entry for entry in just_gone}
+        for row in unmatched.tolist():
+            found[row] = by_path.get(paths[row], by_path.get(_without_suffix(paths[row]), -1))
+
+        unmatched = np.flatnonzero(found < 0)
+        pairs = SignatureIndex(self.signatures[gone]).near_pairs(signatures[unmatched])
+        found[unmatched[pairs[:, 0]]] = gone[pairs[:, 1]]
+        return found
+
+    def entries_for(self, paths: Sequence[str], signatures: Array) -> Array:
+        """An ENTRY for each image, with what is remembered of it."""
+        found = self.track(paths, signatures)
+        is_known = found >= 0
+        entries = np.zeros(len(paths), ENTRY)
+        entries["split"] = UNSPLIT
+        entries[is_known] = self.entries[found[is_known]]
+        old = entries["signature"].copy()
+        entries["signature"] = signatures
+        entries["present"] = True
+
+        changed = np.flatnonzero(is_known & (old["file"] != signatures["file"]))
+        distances = np.linalg.norm(to_vectors(old[changed]) - to_vectors(signatures[changed]), axis=1)
+        same_picture = is_known.copy()
+        same_picture[changed] = distances < EDITED_DISTANCE
+        entries["signature"]["origin"][same_picture] = old["origin"][same_picture]
+        return entries
+
+    def update(self, paths: list[str], entries: Array) -> None:
+        """Images that are gone stay on record, and get their old split back if they return."""
+        gone = np.flatnonzero(~np.isin(self.signatures["file"], entries["signature"]["file"]))
+        gone_entries = self.entries[gone]
+        gone_entries["present"] = False
+        self.paths = paths + [self.paths[entry] for entry in gone]
+        self.entries = np.concatenate([entries, gone_entries])
+
+    def signatures_inside(self) -> Array:
+        """What the folder itself holds, without a --test-dir that lies elsewhere."""
+        inside = np.array([not path.startswith("../") for path in self.paths], bool)
+        return np.asarray(self.signatures[self.entries["present"] & inside])
+
+    def sealed_signatures(self) -> Array:
+        return np.asarray(self.signatures[self.entries["split"] == TEST])
+
+    def moved_to(self, root: Path) -> "StoredSplit":
+        """A --test-dir that has moved along keeps its place beside the root."""
+        test_dir = self.options.test_dir
+        if test_dir:
+            moved_along = (root / os.path.relpath(test_dir, self.root)).resolve()
+            if moved_along.is_dir():
+                test_dir = str(moved_along)
+        return replace(self, root=root, options=replace(self.options, test_dir=test_dir))
+
+
+def splits_folder() -> Path:
+    return storage.home() / "splits"
+
+
+def split_file(root: Path) -> Path:
+    return splits_folder() / f"{storage.name_for(root)}.zip"
+
+
+def locked_split(root: Path) -> AbstractContextManager[None]:
+    return storage.locked(split_file(root).with_suffix(".lock"))
+
+
+@contextmanager
+def changing_split(root: Path) -> Iterator[StoredSplit]:
+    with locked_split(root):
+        stored = StoredSplit.load(split_file(root))
+        yield stored
+        stored.save()
+
+
+def _without_suffix(path: str) -> str:
+    return path.rpartition(".")[0] or path

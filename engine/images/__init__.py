@@ -1,0 +1,1 @@
+"""Reads, hashes and caches pictures. It knows nothing of labels or splits."""

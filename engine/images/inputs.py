@@ -1,0 +1,69 @@
+"""Pictures to predict on: finding them, and decoding them as evaluation does."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageFile
+
+from imgtui.engine.arrays import Array
+from imgtui.engine.errors import InputError
+from imgtui.engine.images.decode import Shape, decode
+from imgtui.engine.images.metadata import read_metadata, why_unreadable
+from imgtui.engine.images.walk import Skipped, walk
+
+Input = str | Path | Image.Image
+
+
+@dataclass(frozen=True)
+class Decoded:
+    pixels: Array
+    signatures: Array
+    # Why a picture cannot be used, by its position.
+    errors: dict[int, str]
+
+
+def expand_inputs(inputs: Iterable[Input]) -> Iterator[str | Image.Image]:
+    """Files as they are, and for a folder every picture under it."""
+    for item in inputs:
+        if isinstance(item, Image.Image):
+            # One that was only opened is read from its file, at the scale at which evaluation reads it.
+            yield file_of_unloaded(item) or item
+        elif (path := Path(item).expanduser()).is_dir():
+            yield from _files_under(path)
+        else:
+            yield str(path)
+
+
+def file_of_unloaded(image: Image.Image) -> str | None:
+    """Pillow has no public way to ask whether an image is loaded. Its `tile` lists what is yet to be read."""
+    if isinstance(image, ImageFile.ImageFile) and image.tile and image.tell() == 0 and image.filename:
+        return str(image.filename)
+    return None
+
+
+def decode_inputs(sources: list[str | Image.Image], shape: Shape) -> Decoded:
+    scan = read_metadata(sources)
+    pixels = np.zeros((len(sources), shape.height, shape.width, shape.channels), np.uint8)
+    readable = np.delete(np.arange(len(sources)), list(scan.errors))
+    if scan.pixels is not None and scan.pixels.shape[1:] == pixels.shape[1:]:
+        pixels[readable] = scan.pixels
+    else:
+        with warnings.catch_warnings(action="ignore"):
+            for row in readable.tolist():
+                try:
+                    pixels[row] = decode(sources[row], shape)
+                except Exception as error:
+                    scan.errors[row] = why_unreadable(error)
+    return Decoded(pixels, scan.metadata["signature"].copy(), scan.errors)
+
+
+def _files_under(folder: Path) -> list[str]:
+    skipped = Skipped()
+    pictures = [file.path for file in walk(folder, skipped).all_files()]
+    names = [*pictures, *skipped.unreadable, *skipped.unsupported]
+    if not names:
+        raise InputError(f"imgtui finds no images in {folder}. Give picture files, or folders that hold some.")
+    return [f"{folder}/{name}" for name in names]

@@ -1,0 +1,181 @@
+"""What one quick decode tells of a file: its signature, its size, and the mean and variance of its pixels."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from imgtui.engine.arrays import Array
+from imgtui.engine.images.decode import read
+from imgtui.engine.images.signatures import SIGNATURE, content_hash
+from imgtui.engine.images.thumbnails import MAX_RADIUS, SIDE
+
+# Pictures of up to this many pixels are trained on at their own size, so the scan's decode is kept.
+SMALL_AREA = 64 * 64
+DEPTHS = (None, "integer", "float")
+METADATA = np.dtype(
+    [
+        # The file's size and its two times of change.
+        ("stamp", "<i8", 3),
+        ("signature", SIGNATURE),
+        # Width and height.
+        ("size", "<i4", 2),
+        ("colour", "?"),
+        # The pixel hash is of a reduced-scale decode.
+        ("reduced", "?"),
+        # A position in DEPTHS.
+        ("depth", "u1"),
+        # The darkest and lightest values of a picture deeper than 8 bits.
+        ("range", "<f4", 2),
+        # Per channel, in 0..1 for 8-bit pictures and in the file's own units for deeper ones.
+        ("mean", "<f4", 3),
+        ("variance", "<f4", 3),
+    ]
+)
+
+
+@dataclass
+class Scan:
+    # One METADATA row for each file.
+    metadata: Array
+    # Why a file cannot be used, by its position.
+    errors: dict[int, str]
+    # The pixels of the readable files, if all are small and of one shape.
+    pixels: Array | None = None
+
+
+class _Reading(NamedTuple):
+    """One file, before the arithmetic."""
+
+    file_hash: int
+    pixel_hash: int
+    size: tuple[int, int]
+    colour: bool
+    reduced: bool
+    depth: int
+    thumbnail: bytes
+    # The histogram of an 8-bit picture, or the range, mean and variance of a deeper one.
+    levels: Any
+    pixels: Array | None
+
+
+def read_metadata(sources: Sequence[str | Image.Image], at_least: int | None = 64) -> Scan:
+    readings, errors = [], {}
+    with warnings.catch_warnings(action="ignore"):
+        for position, source in enumerate(sources):
+            try:
+                readings.append(_read_one(source, at_least))
+            except Exception as error:  # Pillow's plugins raise every kind.
+                errors[position] = why_unreadable(error)
+    metadata = np.zeros(len(sources), METADATA)
+    if readings:
+        metadata[np.delete(np.arange(len(sources)), list(errors))] = _tabulate(readings)
+    small = [reading.pixels for reading in readings if reading.pixels is not None]
+    if len(small) == len(readings) and len({pixels.shape for pixels in small}) == 1:
+        return Scan(metadata, errors, np.stack(small))
+    return Scan(metadata, errors)
+
+
+def why_unreadable(error: Exception) -> str:
+    if isinstance(error, UnidentifiedImageError):
+        return "not an image"
+    if isinstance(error, MemoryError):
+        return "too large for the memory at hand"
+    return getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__
+
+
+def _read_one(source: str | Image.Image, at_least: int | None) -> _Reading:
+    if isinstance(source, Image.Image):
+        file_hash, picture = 0, read(source)
+    else:
+        with open(source, "rb", buffering=0) as stream:  # noqa: PTH123 (a Path costs a tenth of a small decode)
+            content = stream.read()
+        if not content:
+            raise ValueError("the file is empty")
+        file_hash, picture = content_hash(content), read(content, at_least)
+    image = picture.image
+    if image.mode == "RGB" and _is_gray(image):
+        image = image.getchannel(0)
+    reduced = image.size != picture.full_size
+    pixels = None
+    levels: Any
+    if picture.values is None:
+        raw = image.tobytes()
+        colour = image.mode == "RGB"
+        levels = image.histogram()
+        if image.width * image.height <= SMALL_AREA and not reduced:
+            pixels = np.frombuffer(raw, np.uint8).reshape(image.height, image.width, -1)
+    else:
+        raw = picture.values.tobytes()
+        colour = picture.values.shape[2] == 3
+        levels = _deep_levels(picture.values)
+    pixel_hash = content_hash(f"{picture.full_size} {image.mode} {content_hash(raw)}".encode())
+    depth = DEPTHS.index(picture.depth)
+    return _Reading(file_hash, pixel_hash, picture.full_size, colour, reduced, depth, _thumbnail(image), levels, pixels)
+
+
+def _is_gray(image: Image.Image) -> bool:
+    centre: Any = image.getpixel((image.width // 2, image.height // 2))
+    return len(set(centre)) == 1 and len({channel.tobytes() for channel in image.split()}) == 1
+
+
+def _deep_levels(values: Array) -> tuple[Array, Array, Array]:
+    # A few hot or dead pixels must not set the scale.
+    outliers = values.size // 10_000
+    ends = [outliers, -1 - outliers]
+    value_range = np.partition(values, ends, axis=None)[ends]
+    return value_range, values.mean(axis=(0, 1), dtype=np.float64), values.var(axis=(0, 1), dtype=np.float64)
+
+
+def _thumbnail(image: Image.Image) -> bytes:
+    """SIDE × SIDE gray values, as float32."""
+    if image.width * image.height > 1024**2:
+        image = image.resize((512, 512), Image.Resampling.BOX)
+    return image.convert("F").resize((SIDE, SIDE), Image.Resampling.BILINEAR).tobytes()
+
+
+def _tabulate(readings: list[_Reading]) -> Array:
+    """The arithmetic is done for many files at once, since a NumPy call costs as much as a small decode."""
+    metadata = np.zeros(len(readings), METADATA)
+    metadata["size"] = [reading.size for reading in readings]
+    metadata["colour"] = [reading.colour for reading in readings]
+    metadata["reduced"] = [reading.reduced for reading in readings]
+    metadata["depth"] = [reading.depth for reading in readings]
+
+    deep = metadata["depth"] > 0
+    for rows in (np.flatnonzero(metadata["colour"] & ~deep), np.flatnonzero(~metadata["colour"] & ~deep)):
+        if len(rows):
+            metadata["mean"][rows], metadata["variance"][rows] = _moments([readings[row].levels for row in rows])
+    for row in np.flatnonzero(deep):
+        metadata["range"][row], metadata["mean"][row], metadata["variance"][row] = readings[row].levels
+
+    signatures = metadata["signature"]
+    signatures["file"] = signatures["origin"] = [reading.file_hash for reading in readings]
+    signatures["pixels"] = [reading.pixel_hash for reading in readings]
+    signatures["match_radius"] = MAX_RADIUS
+    thumbnails = np.frombuffer(b"".join(reading.thumbnail for reading in readings), np.float32)
+    signatures["thumbnail"] = _stretch_contrast(thumbnails.reshape(len(readings), -1))
+    # Deep gray may be in any unit. Deep colour has 16 bits, and must match its 8-bit copies.
+    deep_colour = np.where(metadata["colour"][:, None], metadata["mean"] / 257, 128)
+    signatures["mean_colour"] = np.rint(np.where(deep[:, None], deep_colour, metadata["mean"] * 255))
+    return metadata
+
+
+def _moments(histograms: list[list[int]]) -> tuple[Array, Array]:
+    """The mean and the variance in 0..1, each (pictures, channels)."""
+    levels = np.arange(256) / 255
+    frequencies = np.array(histograms, np.float64).reshape(len(histograms), -1, 256)
+    frequencies /= frequencies.sum(axis=2, keepdims=True)
+    mean = frequencies @ levels
+    return mean, np.maximum(frequencies @ levels**2 - mean**2, 0)
+
+
+def _stretch_contrast(thumbnails: Array) -> Array:
+    """Each row to 0..255. A flat one becomes all zeros."""
+    low = thumbnails.min(axis=1, keepdims=True)
+    spread = np.ptp(thumbnails, axis=1, keepdims=True)
+    flat = spread <= 1e-5 * np.abs(low)
+    return np.asarray(np.rint((thumbnails - low) * np.where(flat, 0, 255 / np.where(flat, 1, spread))))

@@ -1,0 +1,66 @@
+"""Recognising a picture by its content. A signature holds hashes of the file and of its pixels, and a thumbnail."""
+
+import hashlib
+from functools import cached_property
+
+import numpy as np
+
+from imgtui.engine.arrays import NO_PAIRS, Array, find_last
+from imgtui.engine.images.thumbnails import SIDE, near_pairs_between, to_vectors
+
+SIGNATURE = np.dtype(
+    [
+        ("file", "<u8"),
+        ("pixels", "<u8"),
+        # The file hash that its dataset first knew the picture by, before any edits.
+        ("origin", "<u8"),
+        # Another thumbnail within this distance is a near-copy. It is 0 where likeness is no sign of copying.
+        ("match_radius", "<f4"),
+        ("mean_colour", "u1", 3),
+        ("thumbnail", "u1", SIDE**2),
+    ]
+)
+HASHES = ("file", "pixels", "origin")
+# The same bytes, under the names that files have. Never extend it: old and new rows must concatenate.
+STORED_SIGNATURE = np.dtype(
+    [("file", "<u8"), ("pixels", "<u8"), ("origin", "<u8"), ("reach", "<f4"), ("tint", "u1", 3), ("sketch", "u1", 256)]
+)
+
+
+def content_hash(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], "little")
+
+
+class SignatureIndex:
+    """Known pictures, to recognise others by."""
+
+    def __init__(self, signatures: Array) -> None:
+        self.signatures = signatures
+
+    def find_same(self, signatures: Array) -> Array:
+        """For each signature, the position of a known picture with the same bytes, pixels or origin, or -1."""
+        found = np.full(len(signatures), -1)
+        for name in HASHES:
+            unmatched = np.flatnonzero(found < 0)
+            if len(unmatched):
+                found[unmatched] = find_last(signatures[name][unmatched], self.signatures[name])
+        return found
+
+    def near_pairs(self, signatures: Array) -> Array:
+        """Pairs of a position in `signatures` and that of a known near-copy."""
+        if not len(signatures) or not len(self.signatures):
+            return NO_PAIRS
+        radii, known_radii = signatures["match_radius"], self.signatures["match_radius"]
+        return near_pairs_between(to_vectors(signatures), radii, self._vectors, known_radii)
+
+    def find_copy(self, signatures: Array) -> Array:
+        """For each signature, the position of a known picture of which it is an exact or a near copy, or -1."""
+        found = self.find_same(signatures)
+        unmatched = np.flatnonzero(found < 0)
+        pairs = self.near_pairs(signatures[unmatched])
+        found[unmatched[pairs[:, 0]]] = pairs[:, 1]
+        return found
+
+    @cached_property
+    def _vectors(self) -> Array:
+        return to_vectors(self.signatures)

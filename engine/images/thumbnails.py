@@ -1,0 +1,159 @@
+"""Finding a picture again after it has been resized, recompressed or re-exposed, by its 16×16 thumbnail.
+
+Two thumbnails are of one picture when they lie within the match radius of both. The radius shrinks where a dataset's
+pictures resemble each other anyway, and is zero for a fixed camera, where likeness says nothing about copying.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from imgtui.engine.arrays import NO_PAIRS, Array, in_batches
+
+SIDE = 16
+# A vector has the thumbnail's detail, and then three values for its colour and one for its brightness.
+DETAIL = SIDE**2
+MAX_RADIUS = 0.35
+# Closer than this, two thumbnails are copies whatever the difference looks like.
+SURE_DISTANCE = 0.075
+# Farther apart, they are two shots of one scene if a camera's movement explains this much of the distance.
+MOVEMENT = 0.033
+# A picture whose ordinary neighbours are closer than this has no radius.
+CROWDED_DISTANCE = 0.25
+LEAF_SIZE = 512
+TREES = 6
+# A few links each hold a family together, and all of them would grow with its square.
+MAX_LINKS = 16
+
+
+def to_vectors(signatures: Array) -> Array:
+    """float32 (pictures, DETAIL + 4). Distance measures how unlike two pictures are: about 1.4 for unrelated ones."""
+    vectors = np.empty((len(signatures), DETAIL + 4), np.float32)
+    detail_filter = _detail_filter()
+    for start in range(0, len(signatures), 8192):
+        block, rows = signatures[start : start + 8192], vectors[start : start + 8192]
+        detail = block["thumbnail"].astype(np.float32) @ detail_filter
+        rows[:, :DETAIL] = detail / (np.sqrt(_squared_norms(detail))[:, None] + 1e-3)
+        colour = block["mean_colour"] + np.float32(16)
+        rows[:, DETAIL:-1] = 2 * colour / colour.sum(axis=1, keepdims=True)
+        rows[:, -1] = 0.2 * np.log(colour.sum(axis=1) / 384)
+    return vectors
+
+
+def match_radii(vectors: Array, classes: int) -> Array:
+    """From how far away each picture's ordinary neighbours are: those beyond a third of an average class."""
+    sample = vectors[np.random.RandomState(0).permutation(len(vectors))[:512]]
+    rank = min(max(12, len(sample) // (3 * classes)), len(sample) // 2)
+    squared = np.empty(len(vectors), np.float32)
+    for start in range(0, len(vectors), 4096):
+        to_sample = _squared_distances(vectors[start : start + 4096], sample)
+        squared[start : start + 4096] = np.partition(to_sample, rank, axis=1)[:, rank]
+    blank = ~vectors[:, :DETAIL].any(axis=1)
+    return np.where((squared < CROWDED_DISTANCE**2) | blank, 0, np.minimum(0.2 * squared, MAX_RADIUS))
+
+
+def near_pairs_within(vectors: Array, radii: Array) -> Array:
+    """The pairs of near-copies, lower position first. Time grows as n log n."""
+    found = [NO_PAIRS]
+    for leaf in _leaves(vectors, np.flatnonzero(radii > 0)):
+        pairs = leaf[_pairs_within_radius(vectors[leaf], radii[leaf], vectors[leaf], radii[leaf])]
+        found.append(np.sort(pairs[pairs[:, 0] != pairs[:, 1]], axis=1))
+    return _without_second_shots(found, vectors, vectors)
+
+
+def near_pairs_between(queries: Array, radii: Array, known: Array, known_radii: Array) -> Array:
+    """The pairs of a position in `queries` and that of a near-copy in `known`."""
+    found = [NO_PAIRS]
+    for new, old in _blocks_to_compare(queries, known):
+        pairs = _pairs_within_radius(queries[new], radii[new], known[old], known_radii[old])
+        found.append(np.stack([new[pairs[:, 0]], old[pairs[:, 1]]], axis=1))
+    return _without_second_shots(found, queries, known)
+
+
+def _detail_filter() -> Array:
+    """Takes out most of the broad shading, which distinct pictures on one backdrop have in common."""
+    blur = np.exp(-(np.subtract.outer(np.arange(SIDE), np.arange(SIDE)) ** 2) / (2 * 1.5**2))
+    blur /= blur.sum(axis=1, keepdims=True)
+    detail = np.eye(DETAIL) - 0.9 * np.kron(blur, blur)
+    return np.asarray((detail - detail.mean(axis=0)).T, np.float32)
+
+
+def _blocks_to_compare(queries: Array, known: Array) -> Iterator[tuple[Array, Array]]:
+    """Everything with everything if one side is small, and otherwise what shares a leaf."""
+    new, old = np.arange(len(queries)), np.arange(len(known))
+    if min(len(new), len(old)) <= LEAF_SIZE * TREES:
+        for some_new in np.array_split(new, len(new) // 1024 + 1):
+            for some_old in np.array_split(old, len(old) // 4096 + 1):
+                yield some_new, some_old
+    else:
+        for leaf in _leaves(np.concatenate([queries, known]), np.arange(len(new) + len(old))):
+            yield leaf[leaf < len(new)], leaf[leaf >= len(new)] - len(new)
+
+
+def _leaves(vectors: Array, rows: Array) -> Iterator[Array]:
+    """Small sets of rows, such that close vectors almost surely share one: the leaves of random projection trees."""
+    depth = max(0, int(np.ceil(np.log2(max(len(rows), 1) / LEAF_SIZE))))
+    if depth <= 2:
+        yield rows
+        return
+    random = np.random.RandomState(0)
+    for _ in range(TREES):
+        # Directions between real pictures follow the data's spread, so they seldom part two copies.
+        directions = vectors[random.choice(rows, depth)] - vectors[random.choice(rows, depth)]
+        leaves = [rows]
+        for heights in directions @ vectors.T:
+            leaves = [half for leaf in leaves for half in _halves(leaf, heights[leaf])]
+        yield from map(np.sort, leaves)
+
+
+def _halves(rows: Array, heights: Array) -> list[Array]:
+    return np.array_split(rows[np.argpartition(heights, len(rows) // 2)], 2)
+
+
+def _squared_norms(vectors: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->i", vectors, vectors))
+
+
+def _squared_distances(first: Array, second: Array) -> Array:
+    squared = (-2 * first) @ second.T
+    squared += _squared_norms(first)[:, None]
+    squared += _squared_norms(second)
+    return np.asarray(squared)
+
+
+def _pairs_within_radius(first: Array, first_radii: Array, second: Array, second_radii: Array) -> Array:
+    squared = _squared_distances(first, second)
+    rows, columns = np.divmod(np.flatnonzero(squared < np.square(first_radii)[:, None]), max(len(second), 1))
+    mutual = squared[rows, columns] < np.square(second_radii[columns])
+    mutual &= (first_radii[rows] > 0) & (second_radii[columns] > 0)
+    rows, columns = rows[mutual], columns[mutual]
+    rank_in_row = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    return np.stack([rows, columns], axis=1)[rank_in_row < MAX_LINKS]
+
+
+def _without_second_shots(found: list[Array], first: Array, second: Array) -> Array:
+    pairs = np.unique(np.concatenate(found), axis=0)
+    return np.asarray(pairs[~_camera_moved(first[pairs[:, 0]], second[pairs[:, 1]])])
+
+
+def _camera_moved(first: Array, second: Array) -> Array:
+    """Which pairs differ as two shots do. Saving a copy changes its tones, never its geometry."""
+    moved = np.zeros(len(first), bool)
+    doubtful = np.flatnonzero(np.linalg.norm(first - second, axis=1) > SURE_DISTANCE)
+    y, x = np.meshgrid(np.linspace(-1, 1, SIDE), np.linspace(-1, 1, SIDE), indexing="ij")
+    for rows in in_batches(doubtful, 2048):
+        one = first[rows, :DETAIL].reshape(-1, SIDE, SIDE)
+        other = second[rows, :DETAIL].reshape(-1, SIDE, SIDE)
+        # How the picture would change under each of the six small affine movements.
+        slopes = np.gradient(one + other, axis=(1, 2))
+        movements = np.stack([slope * term for slope in slopes for term in (1, x, y)], axis=-1)
+        basis = np.linalg.qr(movements.reshape(len(rows), DETAIL, 6)).Q
+        difference = one - other
+        explained = np.square(np.einsum("npk,np->nk", basis, difference.reshape(len(rows), DETAIL))).sum(axis=1)
+        whole = np.square(difference).sum(axis=(1, 2))
+        # Strong noise looks like a little movement by chance. It shows in neighbouring cells that do not agree.
+        agreement = (difference[:, 1:] * difference[:, :-1]).sum(axis=(1, 2))
+        agreement += (difference[:, :, 1:] * difference[:, :, :-1]).sum(axis=(1, 2))
+        is_noise = (agreement < 0.4 * whole) & (explained < 0.1 * whole)
+        moved[rows] = (explained > MOVEMENT**2) & ~is_noise
+    return moved

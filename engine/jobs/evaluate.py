@@ -1,0 +1,34 @@
+"""The test of a run: its model predicts on the images that `holdout` releases."""
+
+import numpy as np
+
+from imgtui.engine.dataset.manifest import Manifest
+from imgtui.engine.holdout.evaluation import evaluate_once
+from imgtui.engine.holdout.looks import Look
+from imgtui.engine.holdout.request import TestRequest
+from imgtui.engine.jobs.stored_model import StoredModel, weights_hash
+from imgtui.engine.learn.devices import Device
+from imgtui.engine.learn.inference import inference_batch_size
+from imgtui.engine.learn.loader import Loader
+from imgtui.engine.metrics.result import Predictions
+from imgtui.engine.progress import Progress, no_progress
+from imgtui.engine.runs.lock import is_held_by_another
+from imgtui.engine.runs.run import Run
+
+
+def evaluate_test(request: TestRequest, *, reuse: bool, progress: Progress = no_progress) -> Look:
+    """Call this only once the user has confirmed the request."""
+    run = Run(request.run.folder)
+
+    def predict(images: Manifest) -> Predictions:
+        device = Device.preferring(run.settings.device)
+        stored = StoredModel.from_run(run, device, progress)
+        shape = stored.recipe.shape
+        loader = Loader(images.pixels(request.root, shape, progress), device, reused=False)
+        batch_size = inference_batch_size(shape, device)
+        return stored.model.predict(loader, np.arange(len(images)), batch_size, progress, "testing")
+
+    def current_weights() -> str | None:
+        return None if is_held_by_another(run) else weights_hash(run)
+
+    return evaluate_once(request, predict, current_weights, reuse=reuse)

@@ -1,0 +1,125 @@
+"""A folder that gives a run's answers anywhere, checked against the run before it appears."""
+
+import contextlib
+import io
+import logging
+import secrets
+import shutil
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from imgtui.engine.arrays import Array, in_batches, stratified_sample
+from imgtui.engine.errors import ImgtuiError
+from imgtui.engine.images import decode
+from imgtui.engine.jobs.model_card import model_card
+from imgtui.engine.jobs.stored_model import EXPORT_DESCRIPTION, EXPORT_WEIGHTS, StoredModel
+from imgtui.engine.learn.calibration import CalibratedModel
+from imgtui.engine.learn.devices import Device
+from imgtui.engine.learn.inference import infer, inference_batch_size
+from imgtui.engine.learn.loader import Loader
+from imgtui.engine.learn.networks import to_float
+from imgtui.engine.progress import Progress, no_progress
+from imgtui.engine.runs.history import with_current_paths
+from imgtui.engine.runs.report import Report
+from imgtui.engine.runs.run import Run
+from imgtui.engine.runs.state import RunState
+from imgtui.engine.text import some
+
+ONNX_FILE = "model.onnx"
+# Two runtimes add in different orders. Any real mistake moves a probability by far more.
+TOLERANCE = 2e-3
+
+
+class _FromBytes(nn.Module):
+    def __init__(self, model: CalibratedModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, pixels: Tensor) -> Any:
+        return self.model(to_float(pixels))
+
+
+def export_run(run: Run, target: Path, progress: Progress = no_progress) -> int:
+    """`target` comes from `export_folder`. Returns the number of validation images that the export was checked on."""
+    cpu = Device.named("cpu")
+    stored = StoredModel.from_run(run, cpu, progress)
+    # A folder that exists must stay the same one: it may be a mount point, or the shell's working directory.
+    partial = (target if target.exists() else target.parent) / f".imgtui-{secrets.token_hex(4)}.part"
+    partial.mkdir(parents=True)
+    try:
+        progress("writing the ONNX model", 0, 0)
+        _write_files(partial, stored, Report(RunState(run)))
+        _write_onnx(partial / ONNX_FILE, stored)
+        checked = _check(partial, run, StoredModel.from_export(partial, cpu), progress)
+        target.mkdir(exist_ok=True)
+        for file in list(partial.iterdir()):
+            file.rename(target / file.name)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    return checked
+
+
+def _write_files(folder: Path, stored: StoredModel, report: Report) -> None:
+    stored.save_export(folder)
+    shutil.copyfile(decode.__file__, folder / "decode.py")
+    shutil.copyfile(Path(__file__).with_name("export_example.py"), folder / "predict.py")
+    (folder / "README.md").write_text(model_card(stored.recipe, report), encoding="utf-8")
+    for name in (EXPORT_DESCRIPTION, EXPORT_WEIGHTS):  # An export is for sharing, unlike imgtui's own files.
+        shutil.copymode(folder / "README.md", folder / name)
+
+
+def _write_onnx(file: Path, stored: StoredModel) -> None:
+    shape = stored.recipe.shape
+    example = torch.zeros(2, shape.height, shape.width, shape.channels, dtype=torch.uint8)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+        program = torch.onnx.export(
+            _FromBytes(stored.model).eval().to(memory_format=torch.contiguous_format),
+            (example,),
+            input_names=["pixels"],
+            output_names=["probabilities", "distance", "unsure"],
+            dynamic_shapes={"pixels": {0: "batch"}},
+            dynamo=True,
+            verbose=False,
+        )
+    assert program
+    for node in program.model.graph.all_nodes():  # Stack traces, with this machine's paths.
+        node.metadata_props.clear()
+    program.save(file)
+
+
+def _check(folder: Path, run: Run, reloaded: StoredModel, progress: Progress) -> int:
+    import onnxruntime
+
+    validation = run.validation()
+    assert validation
+    images, _ = with_current_paths(validation.manifest, run)
+    pixels = images.pixels(run.data_folder(), reloaded.recipe.shape, progress)
+    batch_size = inference_batch_size(reloaded.recipe.shape, reloaded.device)
+
+    def compare(file_name: str, rows: Array, probabilities: Array) -> None:
+        expected = validation.predictions.take(rows)
+        confidence = probabilities[np.arange(len(rows)), expected.predicted]
+        # Another label passes only in a dead heat.
+        same_label = probabilities.max(axis=1) - confidence < 1e-5
+        agrees = same_label & (np.abs(confidence - expected.confidence) < TOLERANCE)
+        if differing := [images.paths[row] for row in rows[~agrees]]:
+            raise ImgtuiError(
+                f"Nothing was exported: {file_name} disagrees with the run on {some(differing, 3)}. "
+                "Use `imgtui predict` meanwhile."
+            )
+
+    # The same code on checksummed weights: whatever is wrong with them shows in any picture.
+    sample = stratified_sample(images.labels, batch_size)
+    probabilities, _, _ = infer(reloaded.model, Loader(pixels, reloaded.device, reused=False), sample, batch_size)
+    compare(EXPORT_WEIGHTS, sample, probabilities.numpy())
+    session = onnxruntime.InferenceSession(folder / ONNX_FILE)
+    for rows in in_batches(np.arange(len(images)), batch_size):
+        progress("checking it on the validation images", int(rows[0]), len(images))
+        compare(ONNX_FILE, rows, session.run(["probabilities"], {"pixels": pixels[rows]})[0])
+    return len(images)

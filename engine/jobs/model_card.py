@@ -1,0 +1,42 @@
+"""The README of an export."""
+
+import re
+
+from imgtui.engine.recipes.recipe import Recipe
+from imgtui.engine.runs import words
+from imgtui.engine.runs.report import Report
+from imgtui.engine.text import printable
+
+USAGE = """## Use
+
+```
+pip install onnxruntime numpy pillow
+python predict.py picture.jpg
+```
+
+`model.onnx` takes `pixels`: bytes of shape (batch, height, width, channels), as `decode.py` makes them. \
+The normalisation is inside. It gives `probabilities`, in the order of the classes in `model.json`, \
+the `distance` to the nearest training image, and `unsure`."""
+
+
+def model_card(recipe: Recipe, report: Report) -> str:
+    result = report.test.result if report.test else report.validation
+    assert result
+    backbone = f"{recipe.architecture}; its licence: {recipe.licence}" if recipe.tune else "none: trained from scratch"
+    table = [f"| class | {'test' if report.test else 'validation'} images | recall |", "| --- | --- | --- |"]
+    table += [f"| {_escaped(each.name)} | {each.n} | {words.recall(each)} |" for each in result.score.per_class]
+    paragraphs = [
+        f"# Image classifier {_escaped(report.run.label)}",
+        _escaped(words.quotable(report)),
+        _escaped(" ".join(words.confidence(result))),
+        f"- Model: {_escaped(recipe.summary())}\n- Backbone: {_escaped(backbone)}\n- Input: {recipe.shape}",
+        "\n".join(table),
+        "These figures hold for pictures like the ones that were measured.",
+        USAGE,
+    ]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _escaped(text: str) -> str:
+    """Nothing in it is read as Markdown."""
+    return re.sub(r"([\\`*_\[\]<>|&#!])", r"\\\1", printable(text))

@@ -1,0 +1,100 @@
+"""Labels for new pictures, streamed."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice, starmap
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from imgtui.engine.arrays import Array
+from imgtui.engine.helper import in_parallel
+from imgtui.engine.holdout.sealed import SealedImages
+from imgtui.engine.images.inputs import Decoded, Input, decode_inputs, expand_inputs
+from imgtui.engine.jobs.stored_model import StoredModel
+from imgtui.engine.learn.devices import Device
+from imgtui.engine.learn.inference import infer, inference_batch_size
+from imgtui.engine.learn.loader import Loader
+from imgtui.engine.metrics.answers import Prediction
+from imgtui.engine.progress import Progress, no_progress
+from imgtui.engine.runs.run import Run
+
+RUNNERS_UP = 2
+# NumPy's threads spin for a while after each search for sealed images, in torch's way, so searches are few.
+CHUNKS_PER_SEARCH = 8
+SEALED = "a sealed test image: no prediction until this run has been tested"
+
+
+class Model:
+    def __init__(self, source: Run | Path, device: str | None = None, progress: Progress = no_progress) -> None:
+        if isinstance(source, Run):
+            self._stored = StoredModel.from_run(source, Device.best(device), progress)
+        else:
+            self._stored = StoredModel.from_export(source, Device.best(device))
+        self._sealed = SealedImages(self._stored.run_id, self._stored.lineage)
+        self._batch_size = inference_batch_size(self._stored.recipe.shape, self._stored.device)
+
+    @property
+    def classes(self) -> list[str]:
+        return self._stored.classes
+
+    def predict(self, *inputs: Input) -> list[Prediction]:
+        """One prediction for each file or PIL image, and for each picture under a folder."""
+        return list(self.stream(inputs))
+
+    def stream(self, inputs: Iterable[Input], progress: Progress = no_progress) -> Iterator[Prediction]:
+        """`predict`, holding only a few batches of pixels at a time."""
+        sources = list(expand_inputs(inputs))
+        decoded_chunks = self._decode(sources)
+        sealed = self._sealed.current()
+        done = 0
+        while chunks := list(islice(decoded_chunks, CHUNKS_PER_SEARCH)):
+            is_sealed = sealed.find_copy(np.concatenate([chunk.signatures for chunk in chunks])) >= 0
+            for chunk in chunks:
+                size = len(chunk.pixels)
+                progress("predicting", done, len(sources))
+                yield from self._predict_chunk(sources[done : done + size], chunk, is_sealed[:size])
+                is_sealed = is_sealed[size:]
+                done += size
+
+    def _decode(self, sources: list[str | Image.Image]) -> Iterator[Decoded]:
+        shape = self._stored.recipe.shape
+        most = min(384, 2**21 // (shape.width * shape.height))
+        chunk_size = self._batch_size * max(1, most // self._batch_size)
+        jobs = [(sources[start : start + chunk_size], shape) for start in range(0, len(sources), chunk_size)]
+        # Images in memory are decoded already, and sending them to a helper would cost more than it saves.
+        if any(isinstance(source, Image.Image) for source in sources):
+            return starmap(decode_inputs, jobs)
+        return in_parallel(decode_inputs, jobs, in_turns=self._stored.device.is_cpu)
+
+    def _predict_chunk(
+        self, sources: list[str | Image.Image], decoded: Decoded, is_sealed: Array
+    ) -> Iterator[Prediction]:
+        why_withheld = dict.fromkeys(np.flatnonzero(is_sealed).tolist(), SEALED)
+        why_withheld |= {row: f"cannot be read: {why}" for row, why in decoded.errors.items()}
+        allowed = np.delete(np.arange(len(sources)), list(why_withheld))
+        loader = Loader(decoded.pixels, self._stored.device, reused=False)
+        columns = infer(self._top_classes, loader, allowed, self._batch_size)
+        answers = zip(*(column.tolist() for column in columns), strict=True)
+        for row, source in enumerate(sources):
+            path = source if isinstance(source, str) else None
+            if row in why_withheld:
+                yield Prediction(path, None, None, True, why_withheld[row], [])
+                continue
+            labels, probabilities, unsure, is_far = next(answers)
+            ranking = [(self.classes[label], p) for label, p in zip(labels, probabilities, strict=True)]
+            (label, confidence), *runners_up = ranking
+            note = None
+            if unsure:
+                note = "unlike the training images" if is_far else "low confidence"
+            yield Prediction(path, label, confidence, unsure, note, runners_up)
+
+    def _top_classes(self, pictures: Tensor) -> list[Tensor]:
+        model = self._stored.model
+        probabilities, distance, unsure = model(pictures)
+        # A stable sort breaks ties as argmax does, and so as evaluation does.
+        ranked = torch.sort(probabilities, dim=1, descending=True, stable=True)
+        is_far = distance > model.calibrator.max_distance
+        return [ranked.indices[:, : RUNNERS_UP + 1], ranked.values[:, : RUNNERS_UP + 1], unsure, is_far]

@@ -1,0 +1,90 @@
+"""The main path: what a worker does with a run, from its manifest to its one test."""
+
+import importlib.metadata
+import platform
+
+import torch
+
+from imgtui.engine.jobs.active_run import RunLogger
+from imgtui.engine.jobs.evaluate import evaluate_test
+from imgtui.engine.jobs.run_observer import RunObserver
+from imgtui.engine.jobs.stored_model import load_train_data, save_backbone, save_calibration
+from imgtui.engine.learn.choose import choose_recipe
+from imgtui.engine.learn.data import TrainData
+from imgtui.engine.learn.devices import Device
+from imgtui.engine.learn.fit import fit, train_epochs
+from imgtui.engine.learn.models import new_model
+from imgtui.engine.learn.networks import Classifier
+from imgtui.engine.recipes.recipe import Recipe
+from imgtui.engine.runs.events import DeviceChosen, RecipeChosen, Trained
+from imgtui.engine.runs.state import RunState
+from imgtui.engine.runs.testing import request_test_after_training
+from imgtui.engine.text import count, some
+
+
+def train_run(logger: RunLogger, device: Device) -> None:
+    """Start a run, or go on with one. With several devices, every rank calls this."""
+    run, group = logger.run, device.group
+    state = RunState(run)
+    if group.broadcast(state.trained):
+        return
+    _log_hardware(logger, device)
+
+    recipe, model = state.recipe, None
+    with group.leader_first():
+        data = _load_data(logger, state)
+        if group.is_leader and not recipe:
+            recipe, model = _choose_recipe(logger, data, device)
+    recipe = group.broadcast(recipe)
+    with group.leader_first():
+        model = model or new_model(data, recipe, device, logger.progress, run.backbone_file)
+
+    observer = RunObserver(logger, data, recipe, writes=group.is_leader, epochs_logged=len(state.epochs))
+    if not group.is_leader:
+        train_epochs(data, recipe, device, observer, model)
+        return
+    fitted = fit(data, recipe, device, observer, model)
+    save_calibration(run, fitted.model.calibrator, fitted.validation)
+    logger.log(Trained())
+    run.checkpoint_file.unlink(missing_ok=True)
+
+
+def evaluate_if_confirmed(logger: RunLogger) -> None:
+    """After training, if the user confirmed the test along with the run."""
+    run = logger.run
+    if confirmed := run.record.confirmed_test:
+        request = request_test_after_training(run, None, logger.progress)
+        evaluate_test(request, reuse=confirmed == "reuse", progress=logger.progress)
+
+
+def _load_data(logger: RunLogger, state: RunState) -> TrainData:
+    run = logger.run
+    was_just_scanned = state.hardware is None and not run.record.earlier_seeds
+    if was_just_scanned:
+        return TrainData.of(run.data_folder(), run.manifest, run.statistics)
+    data, missing = load_train_data(run)
+    if missing:
+        logger.note(
+            f"{count(len(missing), 'file')} of this run, gone from the folder: {some(missing, 20)}. "
+            "The cache stands in for them if it can."
+        )
+    return data
+
+
+def _choose_recipe(logger: RunLogger, data: TrainData, device: Device) -> tuple[Recipe, Classifier]:
+    settings = logger.run.settings
+    recipe, model = choose_recipe(data, settings, device, logger.progress)
+    if recipe.tune:
+        save_backbone(logger.run, recipe, model)
+    logger.log(RecipeChosen(recipe))
+    if settings.size and recipe.size != settings.size:
+        logger.note(f"--size {settings.size} is {recipe.shape} here, to fit the pictures and the model.")
+    return recipe, model
+
+
+def _log_hardware(logger: RunLogger, device: Device) -> None:
+    names = device.group.gather(str(device.torch_device))
+    uuids = [uuid for uuid in device.group.gather(device.uuid) if uuid]
+    versions = {name: importlib.metadata.version(name) for name in ("imgtui", "torch", "timm", "pillow", "numpy")}
+    versions |= {"python": platform.python_version(), "threads": str(torch.get_num_threads())}
+    logger.log(DeviceChosen(",".join(names), uuids, versions))

@@ -1,0 +1,69 @@
+"""The images that a model may learn from and be measured on. There is no way from here to a test image."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from imgtui.engine.arrays import Array, stratified_sample
+from imgtui.engine.dataset.manifest import TEST, TRAIN, VAL, Manifest
+from imgtui.engine.dataset.statistics import Statistics
+from imgtui.engine.images.decode import Shape
+from imgtui.engine.images.row_cache import Rows
+from imgtui.engine.metrics.score import Score
+from imgtui.engine.progress import Progress
+
+# How many training images each epoch's training figures are measured on.
+MIN_MEASURED, MAX_MEASURED = 200, 1000
+
+
+@dataclass(frozen=True)
+class TrainData:
+    root: Path
+    manifest: Manifest
+    statistics: Statistics
+    # Positions in the manifest.
+    train_rows: Array
+    val_rows: Array
+    _pixels: dict[tuple[int, int, int], Rows] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        if (self.manifest.splits == TEST).any():
+            raise ValueError("training must not be given test images")
+
+    @classmethod
+    def of(cls, root: Path, manifest: Manifest, statistics: Statistics) -> "TrainData":
+        """The manifest's training and validation images."""
+        used = manifest.only(TRAIN, VAL)
+        return cls(root, used, statistics, np.flatnonzero(used.splits == TRAIN), np.flatnonzero(used.splits == VAL))
+
+    @property
+    def labels(self) -> Array:
+        return self.manifest.labels
+
+    @property
+    def class_count(self) -> int:
+        return len(self.manifest.classes)
+
+    def train_counts(self) -> Array:
+        return np.bincount(self.labels[self.train_rows], minlength=self.class_count)
+
+    def pixels(self, shape: Shape, progress: Progress) -> Rows:
+        key = (shape.width, shape.height, shape.channels)
+        if key not in self._pixels:
+            self._pixels[key] = self.manifest.pixels(self.root, shape, progress)
+        return self._pixels[key]
+
+    def sample_of_train(self, most: int) -> Array:
+        return np.asarray(self.train_rows[stratified_sample(self.labels[self.train_rows], most)])
+
+    def measured_train_rows(self, *, pretrained: bool) -> Array:
+        """The training images that each epoch's training figures are measured on."""
+        # Float32 doubles a backbone's work, so there the figure is only as precise as validation's.
+        most = int(np.clip(len(self.val_rows), MIN_MEASURED, MAX_MEASURED)) if pretrained else MAX_MEASURED
+        rows = self.train_rows
+        return np.asarray(rows[stratified_sample(self.labels[rows], most, self.manifest.file_hashes[rows])])
+
+    def validation_score(self, predicted: Array) -> Score:
+        rows = self.val_rows
+        return Score(self.manifest.classes, self.labels[rows], predicted, self.manifest.groups[rows])

@@ -1,0 +1,45 @@
+"""The models that have short names, and what each costs.
+
+A new backbone that timm has needs only a row in PRETRAINED. `learn/backbones.py` says how features are read from it.
+"""
+
+from dataclasses import dataclass
+
+FROM_SCRATCH = {
+    "scratch": "a modern network trained from scratch; no download",
+    "cnn": "the small reference network, from scratch; no download",
+}
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    timm_name: str
+    megabytes: int
+    # Billions of multiply-adds for one picture of 224×224.
+    multiply_adds: float
+    remark: str
+
+    def __str__(self) -> str:
+        work = f"{self.multiply_adds:g} G multiply-adds an image at 224 px"
+        return f"{self.remark}; {self.megabytes} MB download, {work}"
+
+
+PRETRAINED = {
+    "dinov2": Pretrained("vit_small_patch14_dinov2.lvd142m", 88, 6.1, "the default for photos"),
+    "resnet18": Pretrained("resnet18.tv_in1k", 47, 1.8, "the classic"),
+    "resnet50": Pretrained("resnet50.a1_in1k", 102, 4.1, "a deeper ResNet"),
+    "mobilenet": Pretrained("mobilenetv3_large_100.ra_in1k", 22, 0.2, "the quickest"),
+    "efficientnet": Pretrained("efficientnet_b0.ra_in1k", 21, 0.4, "the smallest"),
+    "convnext": Pretrained("convnext_tiny.fb_in22k", 178, 4.5, "a modern convolutional network"),
+}
+MODELS = ("auto", *FROM_SCRATCH, *PRETRAINED)
+
+
+def is_weights_file(model: str) -> bool:
+    return model.endswith((".safetensors", ".pth", ".pt", ".bin"))
+
+
+def describe_model(model: str) -> str:
+    if model == "auto":
+        return "imgtui chooses from the data and the device"
+    return FROM_SCRATCH.get(model) or str(PRETRAINED.get(model, "a timm model or a weights file"))

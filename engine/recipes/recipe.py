@@ -1,0 +1,192 @@
+"""Every choice that training needs."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from imgtui.engine.images.decode import Shape
+from imgtui.engine.text import count
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    flip: bool = False
+    colour: bool = False
+    # Up to this many degrees, this share of each side, and this share smaller.
+    rotate: float = 0.0
+    shift: float = 0.0
+    shrink: float = 0.0
+    # A shift by whole pixels has no blur from resampling, which tiny pictures cannot spare.
+    pixel_shift: int = 0
+
+    def __str__(self) -> str:
+        parts = {
+            "flips": self.flip,
+            "colour shifts": self.colour,
+            f"±{self.rotate:g}°": self.rotate,
+            f"±{self.shift:.0%} shifts": self.shift,
+            "zooming out": self.shrink,
+            f"±{self.pixel_shift} px shifts": self.pixel_shift,
+        }
+        return ", ".join(words for words, used in parts.items() if used) or "none"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "flip": self.flip,
+            "colour": self.colour,
+            "rotate": self.rotate,
+            "shift": self.shift,
+            "shrink": self.shrink,
+            "nudge": self.pixel_shift,
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Augmentation":
+        return cls(
+            flip=stored["flip"],
+            colour=stored["colour"],
+            rotate=stored["rotate"],
+            shift=stored["shift"],
+            shrink=stored["shrink"],
+            pixel_shift=stored["nudge"],
+        )
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: str
+    # head, last or all. It is None for a model that is trained from scratch.
+    tune: str | None
+    shape: Shape
+    epochs: int
+    batch_size: int
+    lr: float
+    mean: list[float]
+    std: list[float]
+    dropout: float = 0.0
+    balance: bool = False
+    normalize: bool = True
+    seed: int = 0
+    augmentation: Augmentation | None = None
+    # The reason for the automatic choices, in words.
+    why: str = ""
+    # Stop after this many epochs without a better one.
+    patience: int | None = None
+    # The fitted head is kept unless fine-tuning beats it on validation.
+    head_competes: bool = False
+    # The channels of each stage of the `scratch` network.
+    widths: list[int] = field(default_factory=list)
+    # What `learn` adds, once it has built the model.
+    architecture: str = ""
+    backbone_id: str = ""
+    licence: str = ""
+    parameters: int = 0
+    l2: float = 0.0
+
+    @property
+    def is_reference(self) -> bool:
+        """The small network whose figures anyone can reproduce with torch's own defaults."""
+        return self.model == "cnn"
+
+    @property
+    def optimiser(self) -> Literal["adam", "muon"]:
+        return "muon" if self.model == "scratch" else "adam"
+
+    @property
+    def schedule(self) -> Literal["constant", "one_cycle"]:
+        return "constant" if self.is_reference else "one_cycle"
+
+    @property
+    def label_smoothing(self) -> float:
+        return 0.1 if self.model == "scratch" else 0.0
+
+    @property
+    def size(self) -> int:
+        return round(math.sqrt(self.shape.width * self.shape.height))
+
+    @property
+    def normalisation(self) -> str:
+        """Whose mean and std are in use."""
+        if not self.normalize:
+            return "not normalised"
+        return "the backbone's own mean and std" if self.tune else "the training images' mean and std"
+
+    def settings(self) -> dict[str, Any]:
+        """The value that each training setting has here."""
+        return {
+            "model": self.model,
+            "tune": self.tune,
+            "size": self.size,
+            "epochs": self.epochs,
+            "batch_size": self.batch_size,
+            "lr": self.lr,
+            "dropout": self.dropout,
+            "balance": self.balance,
+            "normalize": self.normalize,
+            "seed": self.seed,
+            "augment": self.augmentation is not None,
+        }
+
+    def summary(self) -> str:
+        tuned = f" ({self.tune} tuned)" if self.tune else ""
+        choices = [f"{Path(self.model).name}{tuned} at {self.shape}", count(self.epochs, "epoch")]
+        if self.balance:
+            choices.append("balanced")
+        if self.augmentation:
+            choices.append(f"augmented ({self.augmentation})")
+        return ", ".join(choices) + (f": {self.why}" if self.why else "")
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "model": self.model,
+            "tune": self.tune,
+            "shape": self.shape.to_json(),
+            "epochs": self.epochs,
+            "batch_size": self.batch_size,
+            "lr": self.lr,
+            "dropout": self.dropout,
+            "balance": self.balance,
+            "normalize": self.normalize,
+            "seed": self.seed,
+            "augmentation": self.augmentation.to_json() if self.augmentation else None,
+            "why": self.why,
+            "mean": self.mean,
+            "std": self.std,
+            "patience": self.patience,
+            "head_competes": self.head_competes,
+            "widths": self.widths,
+            "architecture": self.architecture,
+            "backbone": self.backbone_id,
+            "licence": self.licence,
+            "parameters": self.parameters,
+            "l2": self.l2,
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Recipe":
+        return cls(
+            model=stored["model"],
+            tune=stored["tune"],
+            shape=Shape.from_json(stored["shape"]),
+            epochs=stored["epochs"],
+            batch_size=stored["batch_size"],
+            lr=stored["lr"],
+            dropout=stored["dropout"],
+            balance=stored["balance"],
+            normalize=stored["normalize"],
+            seed=stored["seed"],
+            augmentation=Augmentation.from_json(stored["augmentation"]) if stored["augmentation"] else None,
+            why=stored["why"],
+            mean=stored["mean"],
+            std=stored["std"],
+            patience=stored["patience"],
+            head_competes=stored["head_competes"],
+            widths=stored["widths"],
+            architecture=stored["architecture"],
+            backbone_id=stored["backbone"],
+            licence=stored["licence"],
+            parameters=stored["parameters"],
+            l2=stored["l2"],
+        )

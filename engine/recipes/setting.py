@@ -1,0 +1,80 @@
+"""What is declared of one setting, and how a value is checked against that."""
+
+import math
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+SWITCH_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+class Group(StrEnum):
+    TRAINING = "Training"
+    # These are stored with the split.
+    DATA = "Data"
+
+
+@dataclass(frozen=True)
+class Setting:
+    kind: type
+    help: str
+    metavar: str = ""
+    group: Group = Group.TRAINING
+    # When it is not given, either imgtui chooses or it has this value.
+    automatic: bool = False
+    default: Any = None
+    # The limits of a number.
+    low: float = -math.inf
+    high: float = math.inf
+    # Text is one of the `choices`, or else matches the `pattern`, which `expects` puts into words.
+    choices: tuple[str, ...] = ()
+    pattern: str = r".*\S.*"
+    expects: str = ""
+    is_regex: bool = False
+
+    @property
+    def default_in_words(self) -> str:
+        if self.automatic:
+            return "auto"
+        if self.kind is bool:
+            return "on" if self.default else "off"
+        return "none" if self.default is None else str(self.default)
+
+    @property
+    def accepts(self) -> str:
+        if self.kind is bool:
+            return "true or false"
+        if self.kind is int:
+            return f"a whole number from {self.low:,} to {self.high:,}"
+        if self.kind is float:
+            return f"a number from {self.low:g} to {self.high:g}"
+        return self.expects or " or ".join(self.choices) or "some text"
+
+    def parse(self, value: object) -> Any:
+        """From a flag, a form field, TOML or Python. Raises ValueError, or `re.error` for a bad regular expression."""
+        if isinstance(value, list | dict) or (isinstance(value, bool) and self.kind is not bool):
+            raise ValueError
+        text = str(value).strip()
+        if self.kind is bool:
+            if text.lower() not in SWITCH_WORDS:
+                raise ValueError
+            return SWITCH_WORDS[text.lower()]
+        if self.kind is str:
+            # In a regular expression a space counts.
+            return self._parse_text(str(value) if self.is_regex else text)
+        number = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        if not self.low <= number <= self.high or self.kind(number) != number:
+            raise ValueError
+        return self.kind(number)
+
+    def _parse_text(self, text: str) -> str:
+        if self.choices:
+            if text.lower() not in self.choices:
+                raise ValueError
+            return text.lower()
+        if not re.fullmatch(self.pattern, text, re.DOTALL):
+            raise ValueError
+        if self.is_regex:
+            re.compile(text)
+        return text

@@ -1,0 +1,150 @@
+"""Every setting, declared once. The flags, the form, the TOML keys, the checks and the manual's table follow."""
+
+import difflib
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from imgtui.engine.errors import InputError
+from imgtui.engine.recipes.catalog import MODELS, is_weights_file
+from imgtui.engine.recipes.setting import Group, Setting
+
+
+def setting(kind: type, help: str, metavar: str = "", **details: Any) -> Any:
+    return field(default=None, metadata={"setting": Setting(kind, help, metavar, **details)})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the user asked for. None leaves the choice to imgtui.
+
+    A field's name is also its flag, its TOML key and its key in a stored run, so it never changes.
+    """
+
+    model: str | None = setting(str, f"{', '.join(MODELS)}, a timm name or a weights file.", "NAME", automatic=True)
+    tune: str | None = setting(
+        str,
+        "How much of a pretrained model to train.",
+        "head|last|all",
+        automatic=True,
+        choices=("head", "last", "all"),
+    )
+    size: int | None = setting(int, "Train on pictures of about N×N pixels.", "N", automatic=True, low=8, high=4096)
+    epochs: int | None = setting(int, "Passes over the training images.", "N", automatic=True, low=1, high=100_000)
+    batch_size: int | None = setting(int, "Images per step.", "N", automatic=True, low=1, high=65_536)
+    lr: float | None = setting(float, "The highest learning rate.", "RATE", automatic=True, low=1e-12, high=1e12)
+    dropout: float | None = setting(
+        float, "Share of features dropped in training.", "SHARE", automatic=True, low=0, high=0.99
+    )
+    augment: bool | None = setting(bool, "Train on randomly moved and flipped pictures.", automatic=True)
+    balance: bool | None = setting(bool, "Draw rare classes more often.", automatic=True)
+    normalize: bool | None = setting(bool, "Subtract the mean and divide by the std.", default=True)
+    seed: int | None = setting(
+        int, "Seeds the training. It never changes the split.", "N", default=0, low=0, high=2**32 - 1
+    )
+    repeats: int | None = setting(int, "Train N seeds, to see how much is luck.", "N", default=1, low=1, high=100)
+    device: str | None = setting(
+        str,
+        "auto, cpu, mps, cuda:N, all, or a list such as cuda:0,cuda:1.",
+        "DEVICE",
+        automatic=True,
+        pattern=r"auto|all|mps|cuda|cpu(,cpu)*|cuda:\d+(,cuda:\d+)*",
+        expects="auto, cpu, mps, cuda, cuda:N, all, or a list such as cuda:0,cuda:1",
+    )
+    name: str | None = setting(
+        str, "A name to call the run by.", "TEXT", pattern=r"(?!last$).{1,80}", expects="1 to 80 characters, not `last`"
+    )
+    test_dir: str | None = setting(str, "A folder of class folders to use as the test set.", "DIR", group=Group.DATA)
+    val_fraction: float | None = setting(
+        float,
+        "Share for validation, of what the test leaves.",
+        "SHARE",
+        group=Group.DATA,
+        default=0.2,
+        low=0.001,
+        high=0.9,
+    )
+    test_fraction: float | None = setting(
+        float, "Share sealed for the test, if you bring none.", "SHARE", group=Group.DATA, default=0.2, low=0, high=0.9
+    )
+    group_by: str | None = setting(
+        str,
+        "Keep files together whose names capture the same text; `none` turns it off.",
+        "REGEX",
+        group=Group.DATA,
+        is_regex=True,
+    )
+    copies: str | None = setting(
+        str, "Which copies to look for.", "near|exact", group=Group.DATA, default="near", choices=("near", "exact")
+    )
+
+    @classmethod
+    def of(cls, values: Mapping[str, object]) -> "Settings":
+        """Check values from any source. Keys may have dashes, as the flags do."""
+        parsed: dict[str, Any] = {}
+        for key, value in values.items():
+            name = _setting_name(key)
+            if name in parsed:
+                raise InputError(f"`{name}` is set twice. Keep one.")
+            is_auto = SETTINGS[name].automatic and str(value).strip().lower() == "auto"
+            if value is not None and not is_auto:
+                parsed[name] = _parse(name, value)
+        return cls(**parsed)
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    def split_options(self) -> dict[str, Any]:
+        options = {name: value for name, value in self.given().items() if SETTINGS[name].group is Group.DATA}
+        if self.group_by == "none":
+            options["group_by"] = None
+        return options
+
+    def for_training(self) -> "Settings":
+        """Without the split's settings, which are stored with the dataset."""
+        given = self.given()
+        return Settings(**{name: given[name] for name in given if SETTINGS[name].group is Group.TRAINING})
+
+    def flags(self) -> str:
+        words = []
+        for name, value in self.given().items():
+            if isinstance(value, bool):
+                words.append(flag(name if value else f"no_{name}"))
+            else:
+                separator = "=" if str(value).startswith("-") else " "
+                words.append(f"{flag(name)}{separator}{shlex.quote(str(value))}")
+        return " ".join(words)
+
+
+SETTINGS: dict[str, Setting] = {declared.name: declared.metadata["setting"] for declared in fields(Settings)}
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _setting_name(key: str) -> str:
+    name = key.strip().lower().lstrip("-").replace("-", "_")
+    if name not in SETTINGS:
+        close = difflib.get_close_matches(name.replace("learning_rate", "lr").removeprefix("no_"), SETTINGS, 1)
+        hint = f"Did you mean `{close[0]}`?" if close else f"The settings are {', '.join(SETTINGS)}."
+        raise InputError(f"`{key}` is not a setting. {hint}")
+    return name
+
+
+def _parse(name: str, value: object) -> Any:
+    try:
+        parsed = SETTINGS[name].parse(value)
+    except re.error as error:
+        example = "An example: '^(p\\d+)_'"
+        raise InputError(f"{flag(name)} {value} is not a regular expression ({error}). {example}") from None
+    except ValueError:
+        raise InputError(f"{flag(name)} cannot be `{value}`. Give {SETTINGS[name].accepts}.") from None
+    if name == "model" and parsed.lower() in MODELS:
+        return parsed.lower()
+    if name == "model" and is_weights_file(parsed):
+        return str(Path(parsed).expanduser().absolute())
+    return parsed

@@ -1,0 +1,52 @@
+"""A worker's lock on its run, which the kernel releases when the worker dies."""
+
+import contextlib
+import fcntl
+import os
+import time
+
+from imgtui.engine import storage
+from imgtui.engine.errors import InputError
+from imgtui.engine.runs.run import Run
+
+# Closing any descriptor of a file drops a process's lockf lock on it, so a worker must never probe its own.
+_held_here: set[str] = set()
+
+
+class RunLock:
+    def __init__(self, run: Run) -> None:
+        self._id = run.id
+        self._file = storage.open_private(run.alive_file)
+        for _ in range(50):  # A viewer's probe holds the lock for an instant.
+            with contextlib.suppress(BlockingIOError, PermissionError):
+                fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                _held_here.add(run.id)
+                return
+            time.sleep(0.01)
+        raise InputError(still_training(run))
+
+    def release(self) -> None:
+        self._file.close()
+        _held_here.discard(self._id)
+
+
+def is_held(run: Run) -> bool:
+    """Whether a worker on this host has the run."""
+    return run.id in _held_here or is_held_by_another(run)
+
+
+def is_held_by_another(run: Run) -> bool:
+    if run.id in _held_here:
+        return False
+    try:
+        with run.alive_file.open("rb") as file:
+            fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except (BlockingIOError, PermissionError):
+        return os.access(run.alive_file, os.R_OK)
+    return False
+
+
+def still_training(run: Run) -> str:
+    return f"Run {run.label} is still training. `imgtui attach {run.id}` shows it, and `imgtui stop {run.id}` ends it."

@@ -1,1 +1,0 @@
-"""Metrics, intervals, comparisons and the ledger of test looks. No torch."""
