@@ -26,6 +26,8 @@ PICTURES_PER_CLASS = 15
 # A family that holds much of its class is taken for a fixed camera, so classes stay large and families small.
 FEWEST_PICTURES_PER_CLASS = 12
 MOST_FILES_PER_PICTURE = 3
+# An empty split is refused.
+FEWEST_PICTURES_PER_SPLIT = 2
 # The size of a near-copy.
 LARGER = (48, 48)
 
@@ -98,7 +100,7 @@ class Seal(RuleBasedStateMachine):
         if len(self.files_like(path)) > 1:
             # Not kept yet: a near-copy that is first seen under another label than its original may get another split.
             self.inspect()
-        if self.can_spare_a_picture(path.parent):
+        if self.can_spare(path):
             (other_class,) = set(CLASSES) - {path.parent.name}
             self.move(path, other_class)
 
@@ -113,8 +115,7 @@ class Seal(RuleBasedStateMachine):
     def resave(self, choice, keep_original):
         path = self.choose_file(choice)
         # Not kept yet: as in `relabel`, if the picture already lies under both labels.
-        has_one_label = len({other.parent for other in self.files_like(path)}) == 1
-        if has_one_label and len(self.files_like(path)) < MOST_FILES_PER_PICTURE:
+        if self.has_one_label(path) and len(self.files_like(path)) < MOST_FILES_PER_PICTURE:
             larger = Image.open(path).resize(LARGER)
             self.record(save(larger, self.new_path(path.parent.name, ".jpg"), quality=95), self.files[path].picture)
             if not keep_original:
@@ -123,7 +124,7 @@ class Seal(RuleBasedStateMachine):
     @rule(choice=file_choices)
     def delete(self, choice):
         path = self.choose_file(choice)
-        if self.can_spare_a_picture(path.parent):
+        if self.can_spare(path):
             self.remove(path)
 
     @rule()
@@ -225,9 +226,18 @@ class Seal(RuleBasedStateMachine):
         picture = self.files[path].picture
         return [other for other in self.current_files() if self.files[other].picture == picture]
 
-    def can_spare_a_picture(self, class_folder):
-        pictures = {file.picture for path, file in self.files.items() if path.parent == class_folder}
-        return len(pictures) > FEWEST_PICTURES_PER_CLASS
+    def has_one_label(self, path):
+        return len({other.parent for other in self.files_like(path)}) == 1
+
+    def can_spare(self, path):
+        """Whether its class and its split stay large enough without it. A picture under two labels may be left out."""
+        split = self.splits.get(self.files[path].picture)
+        usable = {self.files[other].picture for other in self.current_files() if self.has_one_label(other)}
+        in_split = {picture for picture in usable if self.splits.get(picture) == split}
+        in_class = {file.picture for other, file in self.files.items() if other.parent == path.parent}
+        if split is not None and len(in_split) <= FEWEST_PICTURES_PER_SPLIT:
+            return False
+        return len(in_class) > FEWEST_PICTURES_PER_CLASS
 
     def choose_file(self, choice):
         """The latest files come first, so that edits pile up on a few pictures."""
