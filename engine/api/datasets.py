@@ -8,7 +8,7 @@ from imgtui.engine.dataset.dataset import Dataset
 from imgtui.engine.dataset.groups import group_keys
 from imgtui.engine.dataset.manifest import SPLITS, TEST, TRAIN, VAL, Manifest
 from imgtui.engine.dataset.options import SplitOptions
-from imgtui.engine.dataset.problems import Problem, unused_fraction
+from imgtui.engine.dataset.problems import unused_fraction
 from imgtui.engine.dataset.scan import existing_folder
 from imgtui.engine.holdout.lineage import has_runs, known_datasets
 from imgtui.engine.holdout.splitting import open_dataset
@@ -26,7 +26,6 @@ __all__ = [
     "Array",
     "Dataset",
     "Manifest",
-    "Problem",
     "Shape",
     "SplitOptions",
     "existing_folder",

@@ -13,9 +13,9 @@ from imgtui.engine.metrics.answers import Prediction, Suspect
 from imgtui.engine.progress import Progress, no_progress
 from imgtui.engine.recipes.settings import Settings
 from imgtui.engine.runs.destinations import export_folder
+from imgtui.engine.runs.holdout_request import request_test
 from imgtui.engine.runs.run import Run
 from imgtui.engine.runs.state import RunState
-from imgtui.engine.runs.testing import request_test
 
 if TYPE_CHECKING:
     from imgtui.engine.jobs.predict import Model
@@ -43,7 +43,7 @@ class ModelProcess(Helper):
     def __init__(self, run: Run) -> None:
         modules = ["imgtui.engine.jobs.stored_model"]
         recipe = RunState(run, epochs=False).recipe
-        if recipe and recipe.tune:
+        if recipe and recipe.is_pretrained:
             modules.append("imgtui.engine.learn.pretrained")
         super().__init__(*modules)
 
@@ -77,7 +77,7 @@ def evaluate_test(
 def evaluate_confirmed(request: TestRequest, reuse: bool, progress: Progress = no_progress) -> Look:
     from imgtui.engine.jobs import evaluate
 
-    return evaluate.evaluate_test(request, reuse=reuse, progress=progress)
+    return evaluate.evaluate_confirmed(request, reuse=reuse, progress=progress)
 
 
 def suspects(run: RunLike, progress: Progress = no_progress) -> list[Suspect]:

@@ -1,6 +1,6 @@
 """Finding stored runs, and reading and comparing their results."""
 
-from imgtui.engine.holdout.looks import Look, LookSummary
+from imgtui.engine.holdout.looks import Look
 from imgtui.engine.metrics.answers import Answer
 from imgtui.engine.metrics.comparison import Comparison
 from imgtui.engine.metrics.epoch import WORST_SELECTION_SCORE, Epoch
@@ -26,7 +26,6 @@ __all__ = [
     "Epoch",
     "Headline",
     "Look",
-    "LookSummary",
     "Report",
     "Result",
     "Run",

@@ -68,7 +68,8 @@ def _apply_options(stored: StoredSplit, given: Mapping[str, Any], *, resplit: bo
     changed = stored.options.needing_a_resplit(given)
     if changed and stored.runs and not resplit:
         flags = {name: f"--{name.replace('_', '-')}" for name in changed}
-        was = " and ".join(f"{flag} {getattr(stored.options, name) or 'none'}" for name, flag in flags.items())
+        old = stored.options.to_json()
+        was = " and ".join(f"{flag} {'none' if old[name] is None else old[name]}" for name, flag in flags.items())
         raise InputError(
             f"Runs have used this split, which was made with {was}. To change it, run `imgtui split DATA --redeal` "
             f"with the new {' and '.join(flags.values())}: no image that a run has used will be sealed."

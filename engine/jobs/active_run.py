@@ -49,7 +49,7 @@ class RunLogger:
     def show_progress(self, stage: str, done: int, total: int) -> None:
         pass
 
-    def progress(self, stage: str, done: int, total: int) -> None:
+    def progress_or_stop(self, stage: str, done: int, total: int) -> None:
         """The `Progress` of work that can be dropped at any moment."""
 
     def wants_stop(self) -> bool:
@@ -70,7 +70,7 @@ class LeaderLogger(RunLogger):
     def show_progress(self, stage: str, done: int, total: int) -> None:
         self.heartbeat.progress(stage, done, total)
 
-    def progress(self, stage: str, done: int, total: int) -> None:
+    def progress_or_stop(self, stage: str, done: int, total: int) -> None:
         self.show_progress(stage, done, total)
         if self.wants_stop():
             raise Stopped
@@ -103,7 +103,7 @@ class ActiveRun(LeaderLogger):
         try:
             self.log(ended)
         except OSError as error:
-            self.heartbeat.stop(last_words=ended.error or explain(error))
+            self.heartbeat.stop(fatal_error=ended.error or explain(error))
         else:
             self.heartbeat.stop()
 

@@ -16,7 +16,7 @@ from imgtui.engine.runs.lock import is_held_by_another
 from imgtui.engine.runs.run import Run
 
 
-def evaluate_test(request: TestRequest, *, reuse: bool, progress: Progress = no_progress) -> Look:
+def evaluate_confirmed(request: TestRequest, *, reuse: bool, progress: Progress = no_progress) -> Look:
     """Call this only once the user has confirmed the request."""
     run = Run(request.run.folder)
 

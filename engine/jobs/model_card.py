@@ -22,7 +22,11 @@ the `distance` to the nearest training image, and `unsure`."""
 def model_card(recipe: Recipe, report: Report) -> str:
     result = report.test.result if report.test else report.validation
     assert result
-    backbone = f"{recipe.architecture}; its licence: {recipe.licence}" if recipe.tune else "none: trained from scratch"
+    backbone = (
+        f"{recipe.architecture}; its licence: {recipe.licence}"
+        if recipe.is_pretrained
+        else "none: trained from scratch"
+    )
     table = [f"| class | {'test' if report.test else 'validation'} images | recall |", "| --- | --- | --- |"]
     table += [f"| {_escaped(each.name)} | {each.n} | {words.recall(each)} |" for each in result.score.per_class]
     paragraphs = [

@@ -15,7 +15,7 @@ from imgtui.engine.recipes.recipe import Augmentation, Recipe
 def allowed_augmentation(root: Path, sample: Manifest, recipe: Recipe) -> Augmentation:
     """With the flips that a run from scratch will allow. A backbone decides its own, once it has seen the images."""
     assert recipe.augmentation
-    if recipe.tune or recipe.is_reference:
+    if recipe.is_pretrained or recipe.is_reference:
         return recipe.augmentation
     pixels = sample.pixels(root, recipe.shape)
     return allowed_by_pixels(recipe.augmentation, pixels, sample.labels, np.arange(len(sample)))

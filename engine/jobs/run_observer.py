@@ -24,8 +24,8 @@ class RunObserver(Observer):
         self._writes = writes
         self._epochs_logged = epochs_logged
 
-    def progress(self, stage: str, done: int, total: int) -> None:
-        self._logger.progress(stage, done, total)
+    def progress_or_stop(self, stage: str, done: int, total: int) -> None:
+        self._logger.progress_or_stop(stage, done, total)
 
     def show_progress(self, stage: str, done: int, total: int) -> None:
         self._logger.show_progress(stage, done, total)

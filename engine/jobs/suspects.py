@@ -49,7 +49,7 @@ def find_suspects(run: Run, progress: Progress = no_progress) -> list[Suspect]:
 def unbiased_features(run: Run, data: TrainData, device: Device, progress: Progress) -> Rows:
     """From a network that has not trained on these labels: one that has would vouch for the wrong ones too."""
     recipe = stored_recipe(run)
-    if recipe.tune:
+    if recipe.is_pretrained:
         recipe = replace(recipe, tune="head")
         model = build_model(recipe, data.class_count, device, run.backbone_file)
         return Embedder(model, recipe, data, device, progress).features()

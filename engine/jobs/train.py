@@ -6,7 +6,7 @@ import platform
 import torch
 
 from imgtui.engine.jobs.active_run import RunLogger
-from imgtui.engine.jobs.evaluate import evaluate_test
+from imgtui.engine.jobs.evaluate import evaluate_confirmed
 from imgtui.engine.jobs.run_observer import RunObserver
 from imgtui.engine.jobs.stored_model import load_train_data, save_backbone, save_calibration
 from imgtui.engine.learn.choose import choose_recipe
@@ -17,8 +17,8 @@ from imgtui.engine.learn.models import new_model
 from imgtui.engine.learn.networks import Classifier
 from imgtui.engine.recipes.recipe import Recipe
 from imgtui.engine.runs.events import DeviceChosen, RecipeChosen, Trained
+from imgtui.engine.runs.holdout_request import request_test_after_training
 from imgtui.engine.runs.state import RunState
-from imgtui.engine.runs.testing import request_test_after_training
 from imgtui.engine.text import count, some
 
 
@@ -28,16 +28,17 @@ def train_run(logger: RunLogger, device: Device) -> None:
     state = RunState(run)
     if group.broadcast(state.trained):
         return
+    is_first_start = state.hardware is None
     _log_hardware(logger, device)
 
     recipe, model = state.recipe, None
     with group.leader_first():
-        data = _load_data(logger, state)
+        data = _load_data(logger, is_first_start=is_first_start)
         if group.is_leader and not recipe:
             recipe, model = _choose_recipe(logger, data, device)
     recipe = group.broadcast(recipe)
     with group.leader_first():
-        model = model or new_model(data, recipe, device, logger.progress, run.backbone_file)
+        model = model or new_model(data, recipe, device, logger.progress_or_stop, run.backbone_file)
 
     observer = RunObserver(logger, data, recipe, writes=group.is_leader, epochs_logged=len(state.epochs))
     if not group.is_leader:
@@ -53,14 +54,13 @@ def evaluate_if_confirmed(logger: RunLogger) -> None:
     """After training, if the user confirmed the test along with the run."""
     run = logger.run
     if confirmed := run.record.confirmed_test:
-        request = request_test_after_training(run, None, logger.progress)
-        evaluate_test(request, reuse=confirmed == "reuse", progress=logger.progress)
+        request = request_test_after_training(run, None, logger.progress_or_stop)
+        evaluate_confirmed(request, reuse=confirmed == "reuse", progress=logger.progress_or_stop)
 
 
-def _load_data(logger: RunLogger, state: RunState) -> TrainData:
+def _load_data(logger: RunLogger, *, is_first_start: bool) -> TrainData:
     run = logger.run
-    was_just_scanned = state.hardware is None and not run.record.earlier_seeds
-    if was_just_scanned:
+    if is_first_start and not run.record.earlier_seeds:  # Its files were seen a moment ago.
         return TrainData.of(run.data_folder(), run.manifest, run.statistics)
     data, missing = load_train_data(run)
     if missing:
@@ -73,8 +73,8 @@ def _load_data(logger: RunLogger, state: RunState) -> TrainData:
 
 def _choose_recipe(logger: RunLogger, data: TrainData, device: Device) -> tuple[Recipe, Classifier]:
     settings = logger.run.settings
-    recipe, model = choose_recipe(data, settings, device, logger.progress)
-    if recipe.tune:
+    recipe, model = choose_recipe(data, settings, device, logger.progress_or_stop)
+    if recipe.is_pretrained:
         save_backbone(logger.run, recipe, model)
     logger.log(RecipeChosen(recipe))
     if settings.size and recipe.size != settings.size:

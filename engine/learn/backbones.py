@@ -1,4 +1,7 @@
-"""A timm network as a body: where it is cut for `--tune last`, and what is read out of it."""
+"""A timm network as a body: where it is cut for `--tune last`, and what is read out of it.
+
+To offer another backbone by a short name, add a row to `recipes/catalog.py`.
+"""
 
 import copy
 from collections.abc import Callable

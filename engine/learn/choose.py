@@ -30,7 +30,7 @@ def choose_recipe(
 ) -> tuple[Recipe, Classifier]:
     """The recipe, and the untrained model that was built on the way, which `fit` can start from."""
     recipe = _draft(data, settings, device)
-    if not recipe.tune:
+    if not recipe.is_pretrained:
         return _complete_from_scratch(data, recipe, device, progress)
 
     from imgtui.engine.learn.pretrained import load_backbone

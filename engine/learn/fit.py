@@ -37,16 +37,16 @@ def fit(
 ) -> Fitted:
     """`recipe` comes from `choose_recipe`. A `model` that is given must be untrained, and is trained in place."""
     observer = observer or Observer()
-    model = model or new_model(data, recipe, device, observer.progress)
+    model = model or new_model(data, recipe, device, observer.progress_or_stop)
     examples = train_epochs(data, recipe, device, observer, model)
     model.load_own_state(observer.load_best())
-    return Fitted(*calibrate(model, examples, recipe.shape, observer.progress))
+    return Fitted(*calibrate(model, examples, recipe.shape, observer.progress_or_stop))
 
 
 def train_epochs(data: TrainData, recipe: Recipe, device: Device, observer: Observer, model: Classifier) -> Examples:
     """The part of `fit` that every rank takes part in. Only the leader goes on to calibrate."""
     with device.group.leader_first():
-        examples = load_examples(data, recipe, model, device, observer.progress)
+        examples = load_examples(data, recipe, model, device, observer.progress_or_stop)
     _EpochLoop(data, recipe, device, observer, Trainer(model, recipe, examples, observer.note)).run()
     return examples
 
@@ -58,13 +58,13 @@ class _EpochLoop:
         self._group = device.group
         self._observer = observer
         self._trainer = trainer
-        self._measured_rows = data.measured_train_rows(pretrained=recipe.tune is not None)
+        self._measured_rows = data.measured_train_rows(pretrained=recipe.is_pretrained)
         self._position = Position()
 
     def run(self) -> None:
         self._resume()
         recipe, position = self._recipe, self._position
-        if recipe.head_competes and position.best_epoch is None and not position.steps_done:
+        if recipe.keep_probe_if_better and position.best_epoch is None and not position.steps_done:
             validation = self._measure_validation()
             self._save(validation, self._data.validation_score(validation.predictions.predicted).balanced_accuracy)
         while position.epochs_done < recipe.epochs:

@@ -21,7 +21,7 @@ def build_model(recipe: Recipe, classes: int, device: Device, backbone: Body | P
     torch.default_generator.manual_seed(recipe.seed)
     if isinstance(backbone, Body):
         body = backbone
-    elif recipe.tune:
+    elif recipe.is_pretrained:
         from imgtui.engine.learn.pretrained import rebuild_backbone
 
         body = rebuild_backbone(recipe, backbone)
@@ -38,12 +38,12 @@ def new_model(
     data: TrainData, recipe: Recipe, device: Device, progress: Progress, backbone: Body | Path | None = None
 ) -> Classifier:
     """A model that is ready for its first step. Without a `backbone`, the one that the recipe names is loaded."""
-    if recipe.tune and backbone is None:
+    if recipe.is_pretrained and backbone is None:
         from imgtui.engine.learn.pretrained import load_backbone
 
         _, backbone = load_backbone(recipe, progress)
     model = build_model(recipe, data.class_count, device, backbone)
-    if recipe.tune:
+    if recipe.is_pretrained:
         start_from_probe(Embedder(model, recipe, data, device, progress))
     elif isinstance(model.body, Scratch):
         rows = data.sample_of_train(max(1, 2**19 // (recipe.shape.width * recipe.shape.height)))

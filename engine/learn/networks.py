@@ -150,7 +150,7 @@ class Classifier(nn.Module):
     def __init__(self, body: Body, recipe: Recipe, classes: int) -> None:
         super().__init__()
         self.body = body
-        self.pretrained = recipe.tune is not None
+        self.pretrained = recipe.is_pretrained
         self.dropout = recipe.dropout
         self.linear = nn.Linear(body.features, classes)
         if not recipe.is_reference:

@@ -12,7 +12,7 @@ class Observer:
     def __init__(self) -> None:
         self._best: Tensors = {}
 
-    def progress(self, stage: str, done: int, total: int) -> None:
+    def progress_or_stop(self, stage: str, done: int, total: int) -> None:
         """The `Progress` of work that can be dropped at any moment. It may raise `Stopped`."""
 
     def show_progress(self, stage: str, done: int, total: int) -> None:

@@ -217,6 +217,6 @@ def _parameter_groups(model: Classifier, recipe: Recipe) -> list[ParameterGroup]
             ParameterGroup(biases, lr_scale=7, beta2=0.99),
             ParameterGroup(filters, lr_scale=50, muon=True),
         ]
-    if recipe.tune:
+    if recipe.is_pretrained:
         return [ParameterGroup(head), ParameterGroup(body, model.body.lr_scale)]
     return [ParameterGroup(body + head)]

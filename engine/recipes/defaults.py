@@ -45,7 +45,7 @@ def draft_recipe(settings: Settings, statistics: Statistics, counts: Array, *, g
         recipe = _scratch_recipe(settings, statistics, images, gpu=gpu)
     else:
         recipe = _pretrained_recipe(model, settings, statistics, images, gpu=gpu)
-    if recipe.head_competes:
+    if recipe.keep_probe_if_better:
         reasons.append("a GPU can afford fine-tuning")
 
     uneven = bool(counts.max() >= UNEVEN_ENOUGH_TO_BALANCE * counts[counts > 0].min()) and not recipe.is_reference
@@ -144,7 +144,7 @@ def _pretrained_recipe(model: str, settings: Settings, statistics: Statistics, i
         epochs=epochs,
         batch_size=min(int(np.clip(images // 8, 4, max_batch_size)), max(2, 2 * BATCH_PIXELS // size**2)),
         lr=3e-4,
-        head_competes=tunes_by_itself,
+        keep_probe_if_better=tunes_by_itself,
         patience=None if settings.epochs else patience,
     )
 

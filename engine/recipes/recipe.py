@@ -74,8 +74,8 @@ class Recipe:
     why: str = ""
     # Stop after this many epochs without a better one.
     patience: int | None = None
-    # The fitted head is kept unless fine-tuning beats it on validation.
-    head_competes: bool = False
+    # The probe counts as epoch 0, and is kept unless fine-tuning beats it on validation.
+    keep_probe_if_better: bool = False
     # The channels of each stage of the `scratch` network.
     widths: list[int] = field(default_factory=list)
     # What `learn` adds, once it has built the model.
@@ -84,6 +84,10 @@ class Recipe:
     licence: str = ""
     parameters: int = 0
     l2: float = 0.0
+
+    @property
+    def is_pretrained(self) -> bool:
+        return self.tune is not None
 
     @property
     def is_reference(self) -> bool:
@@ -155,7 +159,7 @@ class Recipe:
             "mean": self.mean,
             "std": self.std,
             "patience": self.patience,
-            "head_competes": self.head_competes,
+            "head_competes": self.keep_probe_if_better,
             "widths": self.widths,
             "architecture": self.architecture,
             "backbone": self.backbone_id,
@@ -182,7 +186,7 @@ class Recipe:
             mean=stored["mean"],
             std=stored["std"],
             patience=stored["patience"],
-            head_competes=stored["head_competes"],
+            keep_probe_if_better=stored["head_competes"],
             widths=stored["widths"],
             architecture=stored["architecture"],
             backbone_id=stored["backbone"],

@@ -1,6 +1,6 @@
 """A worker's heartbeat, by which other hosts know that it lives.
 
-It also carries the progress, which would swell the log, and the last words of a worker whose disk is full: the file is
+It also carries the progress, which would swell the log, and the fatal error of a worker whose disk is full: the file is
 rewritten in place, and so needs no new space.
 """
 
@@ -25,7 +25,7 @@ SECONDS_UNTIL_DEAD = 120.0
 @dataclass(frozen=True)
 class Beat:
     progress: ProgressState
-    last_words: str | None = None
+    fatal_error: str | None = None
 
     def encode(self) -> bytes:
         progress = self.progress
@@ -37,7 +37,7 @@ class Beat:
             "done": progress.done,
             "total": progress.total,
             "per_second": progress.per_second,
-            "last_words": self.last_words,
+            "last_words": self.fatal_error,
         }
         return json.dumps(stored).encode().ljust(FILE_BYTES)
 
@@ -82,11 +82,11 @@ class Heartbeat:
         self._thread = threading.Thread(target=self._keep_beating, daemon=True)
         self._thread.start()
 
-    def stop(self, last_words: str | None = None) -> None:
+    def stop(self, fatal_error: str | None = None) -> None:
         self._ended.set()
         self._thread.join()
-        if last_words:
-            self._write(last_words[:300])
+        if fatal_error:
+            self._write(fatal_error[:300])
         self._file.close()
 
     def _keep_beating(self) -> None:
@@ -94,8 +94,8 @@ class Heartbeat:
             if self.progress.state != self._written or time.monotonic() - self._written_at > SECONDS_BETWEEN_IDLE_BEATS:
                 self._write()
 
-    def _write(self, last_words: str | None = None) -> None:
+    def _write(self, fatal_error: str | None = None) -> None:
         self._written = self.progress.state
         self._written_at = time.monotonic()
         with contextlib.suppress(OSError):
-            os.pwrite(self._file.fileno(), Beat(self._written, last_words).encode(), 0)
+            os.pwrite(self._file.fileno(), Beat(self._written, fatal_error).encode(), 0)

@@ -50,11 +50,11 @@ class RunState:
             self.status, self.error = self.ended.status, self.ended.error
             return
         self._beat = read_beat(self.run) or self._beat
-        if alive and not self._beat.last_words:
+        if alive and not self._beat.fatal_error:
             self.status, self.error = RUNNING, None
         elif self.status == RUNNING:
-            self.status = FAILED if self._beat.last_words else DIED
-            self.error = self._beat.last_words or self._cause_of_death()
+            self.status = FAILED if self._beat.fatal_error else DIED
+            self.error = self._beat.fatal_error or self._cause_of_death()
 
     @property
     def progress(self) -> ProgressState:

@@ -10,9 +10,9 @@ from PIL import Image
 from imgtui import engine
 from imgtui.engine import InputError, LockedError, storage
 from imgtui.engine.holdout import ledger
-from imgtui.engine.jobs.evaluate import evaluate_test
+from imgtui.engine.jobs.evaluate import evaluate_confirmed
 from imgtui.engine.runs import control, words
-from imgtui.engine.runs.testing import request_test
+from imgtui.engine.runs.holdout_request import request_test
 
 
 def evaluate(run, **options):
@@ -109,9 +109,9 @@ def test_a_result_is_shown_again_after_its_images_are_retired(data):
 def test_a_test_request_whose_images_another_run_has_taken_meanwhile_is_refused(data):
     first_request = request_test(train_small(data, seed=0).run)
     second_request = request_test(train_small(data, seed=1).run)
-    evaluate_test(first_request, reuse=False)
+    evaluate_confirmed(first_request, reuse=False)
     with pytest.raises(LockedError):
-        evaluate_test(second_request, reuse=False)
+        evaluate_confirmed(second_request, reuse=False)
 
 
 def test_two_processes_at_once_make_one_split_and_one_first_look(data, home):

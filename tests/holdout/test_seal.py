@@ -12,7 +12,7 @@ from imgtui import engine
 from imgtui.engine import InputError, LockedError, storage
 from imgtui.engine.jobs.active_run import ActiveRun
 from imgtui.engine.runs import control
-from imgtui.engine.runs.testing import request_test
+from imgtui.engine.runs.holdout_request import request_test
 
 INDEX_BYTES_PER_IMAGE = 12
 

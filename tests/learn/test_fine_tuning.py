@@ -104,7 +104,7 @@ def test_fine_tuning_starts_from_the_fitted_head_and_stops_early(tmp_path, backb
 
 def test_fine_tuning_that_does_not_help_leaves_the_head(data, backbones, monkeypatch):
     def draft_with_a_competing_head(*arguments, gpu):
-        return replace(draft_recipe(*arguments, gpu=gpu), head_competes=True)
+        return replace(draft_recipe(*arguments, gpu=gpu), keep_probe_if_better=True)
 
     monkeypatch.setattr(choose, "draft_recipe", draft_with_a_competing_head)
     report = train(data, model=backbones["vit"], tune="last", size=32, lr=0.3, epochs=1)

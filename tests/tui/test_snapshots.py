@@ -24,8 +24,8 @@ from imgtui.engine.metrics.epoch import Epoch
 from imgtui.engine.metrics.result import Predictions
 from imgtui.engine.recipes.defaults import draft_recipe
 from imgtui.engine.runs import events
+from imgtui.engine.runs.holdout_request import request_test
 from imgtui.engine.runs.run import Run
-from imgtui.engine.runs.testing import request_test
 from imgtui.tui.screens import home as home_screen
 from imgtui.tui.screens import workspace
 

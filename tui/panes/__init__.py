@@ -1,1 +1,1 @@
-"""The five numbered views of a dataset."""
+"""The five numbered screens: Data, Train, Validation, Report and Runs. Their keys and actions are here."""

@@ -172,7 +172,7 @@ class TrainPane(Pane):
             device = "cuda" if self.session.expects_gpu else "cpu"
             form.show(settings, automatic=recipe.settings() | {"device": device})
             if self._waiting_standby() is None:
-                self._standby = Standby(pretrained=bool(recipe.tune))
+                self._standby = Standby(pretrained=recipe.is_pretrained)
             advice += _describe_recipe(recipe)
             if form.field == "model" and self.size.height >= MIN_HEIGHT_TO_LIST_MODELS:
                 advice.append("")

@@ -23,7 +23,7 @@ GLOBAL_KEYS = {
 }
 SCORES = {
     "± and (a–b)": "The 95 % interval (Wilson's): where the accuracy on endless similar images probably lies. With "
-    "fewer than 5 right or wrong it is lopsided, and both sides are given. Manifest of one group count for less.",
+    "fewer than 5 right or wrong it is lopsided, and both sides are given. Images of one group count for less.",
     "recall": "Of a class's images, the share that was called that class. A ? marks a class with too few to judge.",
     "prec.": "Precision: of the images that were called a class, the share that is that class.",
     "balanced": "The mean of the recalls. A rare class counts as much as a common one.",
