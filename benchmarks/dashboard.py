@@ -13,7 +13,7 @@ from harness import IMGTUI, Terminal, fresh_home, imgtui, middle, ratio, run_par
 
 from imgtui import engine
 from imgtui.engine import storage
-from imgtui.engine.dataset.manifest import VAL, Manifest
+from imgtui.engine.dataset.manifest import VAL
 from imgtui.engine.metrics.result import Predictions
 from imgtui.engine.runs import control, store
 from imgtui.engine.runs.state import RunState
@@ -113,9 +113,7 @@ def _widen(run: store.Run, classes: int, images: int) -> None:
         [f"class {number}" for number in range(classes)],
         np.arange(images) % classes,
     )
-    manifest = Manifest(
-        names, [own.paths[row] for row in rows], labels, own.splits[rows], np.arange(images), own.signatures[rows]
-    )
+    manifest = replace(own.take(rows), classes=names, labels=labels, groups=np.arange(images))
     predicted = np.where(random.random(images) < 0.75, labels, random.integers(0, classes, images))
     storage.write_table(run.manifest_file, {}, manifest.to_columns())
     storage.write_document(run.record_file, replace(run.record, classes=names).to_json())

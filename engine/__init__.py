@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from imgtui.engine.errors import ImgtuiError, InputError, LockedError
 
 if TYPE_CHECKING:
-    from imgtui.engine.api.datasets import inspect
+    from imgtui.engine.api.datasets import inspect, split
     from imgtui.engine.api.models import evaluate_test, export, load_model, suspects
     from imgtui.engine.api.runs import compare, list_runs, report
     from imgtui.engine.api.training import train
@@ -22,11 +22,13 @@ __all__ = [
     "list_runs",
     "load_model",
     "report",
+    "split",
     "suspects",
     "train",
 ]
 _TOPIC_OF = {
     "inspect": "datasets",
+    "split": "datasets",
     "train": "training",
     "compare": "runs",
     "list_runs": "runs",

@@ -17,6 +17,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any, TypeVar, cast
 
@@ -105,8 +106,22 @@ class Helper:
             self._process.wait()
 
 
+@dataclass(frozen=True)
+class LazyJobs:
+    """Jobs that are too large to hold all at once. Each is made from its number when its turn comes."""
+
+    count: int
+    make: Callable[[int], tuple[Any, ...]]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        return map(self.make, range(self.count))
+
+
 def in_parallel(
-    function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], *, in_turns: bool = False
+    function: Callable[..., Result], jobs: Sequence[tuple[Any, ...]] | LazyJobs, *, in_turns: bool = False
 ) -> Iterator[Result]:
     """`function(*job)` for each job, in order, on every core, and never far ahead of the consumer.
 
@@ -116,7 +131,7 @@ def in_parallel(
     if len(jobs) < JOBS_WORTH_HELPERS or workers == 1:
         yield from (function(*job) for job in jobs)
         return
-    helpers = [Helper(OPENBLAS_NUM_THREADS="1") for _ in range(workers)]
+    helpers = [Helper(OPENBLAS_NUM_THREADS="1", OPENCV_FOR_THREADS_NUM="1") for _ in range(workers)]
     idle: SimpleQueue[Helper] = SimpleQueue()
     for helper in helpers:
         idle.put(helper)

@@ -20,7 +20,7 @@ import platformdirs
 
 from imgtui.engine.errors import DamagedError
 
-FORMAT = 1
+FORMAT = 2
 # Raise it when a file would decode differently, so that all that is cached is made again.
 CACHE_VERSION = 2
 
@@ -157,7 +157,7 @@ def file_hash(path: Path) -> str:
 
 def disk_use() -> tuple[int, int]:
     """The bytes that are stored, and the bytes in the cache."""
-    stored = sum(_bytes_under(home() / part) for part in ("runs", "splits", "ledger"))
+    stored = sum(_bytes_under(home() / part) for part in ("runs", "splits", "ledger", "descriptions", "predicted"))
     return stored, _bytes_under(cache())
 
 

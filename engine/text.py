@@ -42,6 +42,15 @@ def _plural(noun: str) -> str:
     return f"{noun}es" if noun.endswith("s") else f"{noun}s"
 
 
+def percent(share: float) -> str:
+    # Two ways to one share can differ in the last bit, and must not round apart.
+    return f"{100 * share + 1e-9:.1f} %"
+
+
+def span(interval: tuple[float, float]) -> str:
+    return f"{100 * interval[0]:.1f}–{100 * interval[1]:.1f}"
+
+
 def size_in_words(size: float) -> str:
     if size >= 1e9:
         return f"{size / 1e9:.1f} GB"

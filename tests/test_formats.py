@@ -5,15 +5,22 @@ The zip has a dataset, its home with a tested and a stopped run, an export, and 
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from driving import run_worker, splits_by_path, train_small
+from planted import leaking_share, plant, textured, versions_of
 from safetensors.numpy import load_file
 
 from imgtui import engine
 from imgtui.engine import storage
+from imgtui.engine.dataset.manifest import TEST
+from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.holdout.stored_split import split_file
+from imgtui.engine.runs.state import RunState
+from imgtui.engine.runs.store import find_run
 
 
 @pytest.fixture
@@ -77,3 +84,58 @@ def test_a_new_run_is_stored_under_the_names_that_the_released_one_has(data):
     new = train_small(data, **old.settings.for_training().given()).run
     engine.evaluate_test(new, confirm=True)
     assert stored_names(old, split_file(Path(old.record.data))) <= stored_names(new, split_file(data))
+
+
+def test_a_released_result_is_unchecked_in_lists_until_its_report_has_judged_it(dataset):
+    def listed_kinds():
+        return [caveat.kind for caveat in RunState(find_run("tested")).latest_look().caveats]
+
+    assert listed_kinds() == ["unchecked"]
+    judged = [caveat.kind for caveat in engine.report("tested").test.caveats]
+    assert "unchecked" not in judged and "related" not in judged
+    assert listed_kinds() == judged
+    assert storage.read_header(split_file(dataset.root))["keeps_families"]
+
+
+def run_in_format_1(root, home, monkeypatch):
+    """Format 1 did not search for relatives, and stored no caveats, facts or audit."""
+    shutil.rmtree(home)
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "FORMAT", 1)
+        run = train_small(root, copies="exact", size=16).run
+        engine.evaluate_test(run, confirm=True)
+        storage.write_document(run.record_file, replace(run.record, audit=None, split_options=SplitOptions()).to_json())
+        for path in (split_file(root), run.manifest_file, *home.glob("*/*/look-*.zip")):
+            header, columns = storage.read_table(path)
+            header = {key: value for key, value in header.items() if key not in ("caveats", "keeps_families")}
+            header["options"] = SplitOptions().to_json()
+            storage.write_table(path, header, {k: v for k, v in columns.items() if k not in ("facts", "likeness")})
+    storage.clear_cache()
+    return run
+
+
+def test_a_split_that_leaks_badly_is_counted_in_old_reports_and_never_trained_on(tmp_path, home, monkeypatch):
+    root, random = tmp_path / "leaking", np.random.default_rng(0)
+    truth = plant(root, [("ab"[seed % 2], versions_of(textured(seed), 5, random)) for seed in range(20)])
+    run = run_in_format_1(root, home, monkeypatch)
+    look = engine.report(run.id).test
+    assert not look.quotable
+    assert "20 of the 20 test images are related" in look.caveats[0].message
+    with pytest.raises(engine.InputError, match=r"The stored split leaks.*--restart"):
+        train_small(root)
+    assert engine.inspect(root).manifest.fingerprint() == run.record.fingerprint
+
+    restarted = engine.split(root, restart=True)
+    assert leaking_share(restarted.manifest, truth) == 0
+    assert "related" not in [caveat.kind for caveat in train_small(root, size=16).validation_caveats]
+
+
+def test_the_few_relatives_in_an_old_split_are_left_out(tmp_path, home, monkeypatch):
+    root, random = tmp_path / "leaking", np.random.default_rng(0)
+    sizes = [8, *[1] * 99]
+    truth = plant(root, [("ab"[seed % 2], versions_of(textured(seed), n, random)) for seed, n in enumerate(sizes)])
+    old = run_in_format_1(root, home, monkeypatch)
+    assert leaking_share(old.manifest, truth) > 0
+    new = train_small(root, size=16).run
+    assert leaking_share(new.manifest, truth) == 0
+    assert new.manifest.only(TEST).paths == old.manifest.only(TEST).paths

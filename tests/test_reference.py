@@ -52,6 +52,8 @@ def test_the_reference_network_and_its_recipe():
     best = max(report.state.epochs, key=lambda epoch: (round(epoch.val_balanced_accuracy, 9), -epoch.val_loss))
     assert report.state.best_epoch == best.epoch
     assert report.validation.score.accuracy == best.val_accuracy
+    look = engine.evaluate_test(report, confirm=True)
+    assert (look.result.score.n, look.quotable, look.caveats) == (400, True, [])
 
 
 def test_accuracy_hides_a_rare_class_and_balancing_finds_it(standin_copy):

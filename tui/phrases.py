@@ -1,13 +1,14 @@
 """Sentences and table rows that the dashboard, the printed output and the page share."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from imgtui.engine.api.basics import ProgressState, count
-from imgtui.engine.api.datasets import TEST, VAL, Dataset
+from imgtui.engine.api.datasets import TEST, VAL, Dataset, LabelledFiles
 from imgtui.engine.api.models import NO_TEST_SET, TestRequest
-from imgtui.engine.api.runs import STOPPED, Changes, Comparison, Epoch, Report, RunState, Score, wilson, words
+from imgtui.engine.api.runs import STOPPED, Changes, Comparison, Epoch, Headline, Report, RunState, Score, wilson, words
 
 EPOCH_HEADINGS = ("epoch", "train loss", "train acc", "val loss", "val acc", "gap", "time")
 EPOCH_WIDTHS = (5, 10, 9, 8, 7, 5, 7)
@@ -63,7 +64,13 @@ def split_sizes(dataset: Dataset) -> dict[str, int]:
 def dataset_summary(dataset: Dataset) -> str:
     images = count(len(dataset.manifest), "image")
     classes = count(len(dataset.classes), "class")
+    if any(problem.kind == "related" for problem in dataset.problems):
+        images += f" in {count(len(set(dataset.manifest.groups.tolist())), 'family')}"
     return f"{images} · {classes} · {dataset.statistics.shape}"
+
+
+def files_per_class(listed: LabelledFiles) -> list[tuple[str, int]]:
+    return sorted(Counter(listed.class_names).items())
 
 
 def dataset_statistics(dataset: Dataset) -> str:
@@ -166,24 +173,21 @@ def left_out_of_run(report: Report) -> list[str]:
     return [problem["message"] for problem in report.run.record.left_out]
 
 
-def count_test_images(report: Report, dataset: Dataset | None = None) -> int:
-    """In the dataset as it is now, or else when the run began."""
-    if dataset:
-        return int(dataset.manifest.counts(TEST).sum())
-    return report.run.record.counts["test"]
-
-
-def locked(report: Report, dataset: Dataset | None = None) -> str:
-    images = count_test_images(report, dataset)
-    if images == 0:
+def locked(report: Report) -> str:
+    """The state of the test set, for a run that has not been tested."""
+    total, spent = report.test_images.total, report.test_images.spent
+    if total == 0:
         return NO_TEST_SET
+    if spent == total:
+        return (
+            f"The test set is spent: other runs have been scored on all {count(total, 'image')}. A figure to quote "
+            "needs new pictures."
+        )
     validation = report.state.validation
-    low, high = wilson(validation.accuracy if validation else ASSUMED_ACCURACY, images)
+    low, high = wilson(validation.accuracy if validation else ASSUMED_ACCURACY, total - spent)
     margin = 50 * (high - low)  # Half the interval, in points.
-    size = count(images, "image")
-    if not dataset:
-        size += " when the run began"
-    return f"The test set is locked: {size}, enough for about ± {margin:.1f} points if all are new."
+    sentence = f"The test set is locked: {count(total - spent, 'image')}, enough for about ± {margin:.1f} points."
+    return f"{sentence} Another {spent:,} are spent." if spent else sentence
 
 
 def terms_of_test(request: TestRequest, *, reuse: bool) -> list[str]:
@@ -198,8 +202,11 @@ def terms_of_test(request: TestRequest, *, reuse: bool) -> list[str]:
         terms.append(f"{request.new:,} new; {request.used:,} used before, {fate}.")
     for reason, number in request.left_out.items():
         terms.append(f"Left out: {number:,} {reason}.")
+    terms += [f"Caveat: {caveat.message}" for caveat in request.foreseen_caveats(reuse=reuse)]
     if reuse and request.used:
-        terms.append(f"The result may flatter, and will always say “look {request.looks.max() + 1} at this test set”.")
+        terms.append(
+            f"The result may be too high, and will always say “look {request.looks.max() + 1} at this test set”."
+        )
     else:
         terms.append("Later results on these images will be marked as reused. This run cannot train further.")
     return terms
@@ -231,15 +238,38 @@ class RunCells:
     status: str
     validation: str
     balanced: str
+    # Empty until the run has been tested.
+    test: str
+    # The kinds of caveat on the test figure or, before there is one, on validation.
+    caveats: str
     time: str
 
 
 def run_cells(state: RunState) -> RunCells:
-    score = state.validation
+    score, look = state.validation, state.latest_look()
+    doubts = state.validation_doubts()
+    kinds = [caveat.kind for caveat in look.caveats] if look else doubts
+    test = ""
+    if look:
+        kinds = [f"{kind} (look {look.number})" if kind == "reused" else kind for kind in kinds]
+        test = _listed_figure(look.headline, has_caveats=bool(look.caveats))
     return RunCells(
         name=state.run.label,
-        status="tested" if state.run.look_files() else state.status,
-        validation=f"{words.accuracy(score)} ({score.n:,})" if score else "–",
+        status="tested" if look else state.status,
+        validation=_listed_figure(score, has_caveats=bool(doubts)) if score else "–",
         balanced=words.percent(score.balanced_accuracy) if score else "–",
+        test=test,
+        caveats=", ".join(kind.replace("_", " ") for kind in dict.fromkeys(kinds)) if score else "",
         time=duration(state.seconds),
     )
+
+
+def _listed_figure(score: Headline, *, has_caveats: bool) -> str:
+    figure = f"{words.accuracy(score)} ({score.n:,})"
+    return f"{figure} !" if has_caveats else figure
+
+
+def caveats_caption(state: RunState) -> str:
+    """What the ! beside a run's figure stands for."""
+    caveats = run_cells(state).caveats
+    return f"! caveats: {caveats}" if caveats else ""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from imgtui.engine.api.basics import ProgressTracker
-from imgtui.engine.api.datasets import Dataset
+from imgtui.engine.api.datasets import Dataset, LabelledFiles
 from imgtui.engine.api.runs import Changes, Report, RunState
 from imgtui.engine.api.settings import Settings
 
@@ -17,6 +17,8 @@ class Session:
     # Without a dataset: why it cannot be read, or else how far reading it has come.
     dataset_error: str | None = None
     dataset_progress: ProgressTracker = field(default_factory=ProgressTracker)
+    # The files, as soon as they are listed.
+    listed: LabelledFiles | None = None
     # What has changed in the folder since the last run.
     changes: Changes | None = None
     has_gpu: bool = False

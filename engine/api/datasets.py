@@ -6,11 +6,13 @@ from typing import Any
 from imgtui.engine.arrays import Array
 from imgtui.engine.dataset.dataset import Dataset
 from imgtui.engine.dataset.groups import group_keys
+from imgtui.engine.dataset.labels import LabelledFiles
 from imgtui.engine.dataset.manifest import SPLITS, TEST, TRAIN, VAL, Manifest
 from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.dataset.problems import unused_fraction
 from imgtui.engine.dataset.scan import existing_folder
 from imgtui.engine.holdout.lineage import has_runs, known_datasets
+from imgtui.engine.holdout.resplit import Resplit
 from imgtui.engine.holdout.splitting import open_dataset
 from imgtui.engine.holdout.usage import retire_evaluated
 from imgtui.engine.images.decode import Shape
@@ -25,7 +27,9 @@ __all__ = [
     "VAL",
     "Array",
     "Dataset",
+    "LabelledFiles",
     "Manifest",
+    "Resplit",
     "Shape",
     "SplitOptions",
     "existing_folder",
@@ -36,6 +40,7 @@ __all__ = [
     "load_for_display",
     "open_dataset",
     "retire_evaluated",
+    "split",
     "unused_fraction",
 ]
 
@@ -43,3 +48,9 @@ __all__ = [
 def inspect(data: Path | str, progress: Progress = no_progress, **settings: Any) -> Dataset:
     """Read a folder, and split it if it has no split. The settings are the data flags, as in `test_dir=...`."""
     return open_dataset(data, Settings.of(settings).split_options(), progress)
+
+
+def split(data: Path | str, *, restart: bool = False, progress: Progress = no_progress, **settings: Any) -> Dataset:
+    """Make a new split, as `imgtui split --redeal` does, or as `--restart` does."""
+    resplit = Resplit.EVERYTHING if restart else Resplit.UNUSED
+    return open_dataset(data, Settings.of(settings).split_options(), progress, resplit=resplit)

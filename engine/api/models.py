@@ -4,11 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from imgtui.engine.api.runs import RunLike, as_run
+from imgtui.engine.api.runs import RunLike, as_run, report
 from imgtui.engine.errors import InputError, LockedError
 from imgtui.engine.helper import Helper
 from imgtui.engine.holdout.looks import Look
-from imgtui.engine.holdout.request import NO_TEST_SET, TestRequest, all_used
+from imgtui.engine.holdout.request import NO_TEST_SET, TestRequest
 from imgtui.engine.metrics.answers import Prediction, Suspect
 from imgtui.engine.progress import Progress, no_progress
 from imgtui.engine.recipes.settings import Settings
@@ -26,7 +26,6 @@ __all__ = [
     "Prediction",
     "Suspect",
     "TestRequest",
-    "all_used",
     "evaluate_confirmed",
     "evaluate_test",
     "export",
@@ -64,9 +63,9 @@ def evaluate_test(
         # The test images may have been retired since, or the dataset deleted.
         if test_dir or not run.look_files():
             raise
-        return run.looks()[-1]
+        return report(run, progress).looks[-1]
     if earlier := request.earlier_look(reuse=reuse):
-        return earlier
+        return run.with_caveats(earlier)
     request.rows_to_score(reuse=reuse)  # Nobody is asked to confirm a test that would be refused.
     confirmed = confirm(request) if callable(confirm) else confirm
     if not confirmed:

@@ -2,11 +2,13 @@
 
 from imgtui.engine.holdout.looks import Look
 from imgtui.engine.metrics.answers import Answer
+from imgtui.engine.metrics.caveats import Caveat
 from imgtui.engine.metrics.comparison import Comparison
 from imgtui.engine.metrics.epoch import WORST_SELECTION_SCORE, Epoch
 from imgtui.engine.metrics.intervals import wilson
 from imgtui.engine.metrics.result import Result
 from imgtui.engine.metrics.score import Headline, Score
+from imgtui.engine.progress import Progress, no_progress
 from imgtui.engine.runs import history, words
 from imgtui.engine.runs.destinations import export_folder, new_file, outside_the_dataset
 from imgtui.engine.runs.history import Changes, changes_since_last_run
@@ -21,6 +23,7 @@ __all__ = [
     "STOPPED",
     "WORST_SELECTION_SCORE",
     "Answer",
+    "Caveat",
     "Changes",
     "Comparison",
     "Epoch",
@@ -58,9 +61,9 @@ def as_run(run: RunLike) -> Run:
     return run.run if isinstance(run, Report) else run
 
 
-def report(run: RunLike) -> Report:
+def report(run: RunLike, progress: Progress = no_progress) -> Report:
     """A run's epochs and scores. It never evaluates the test set."""
-    return Report(RunState(as_run(run)))
+    return Report(RunState(as_run(run)), progress)
 
 
 def list_runs() -> list[Report]:

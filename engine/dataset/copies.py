@@ -1,48 +1,31 @@
 """Which images of a dataset are near-copies of each other."""
 
-import contextlib
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from imgtui.engine import storage
 from imgtui.engine.arrays import NO_PAIRS, Array, connected_components
-from imgtui.engine.errors import DamagedError
-from imgtui.engine.images.signatures import content_hash
-from imgtui.engine.images.thumbnails import match_radii, near_pairs_within, to_vectors
+from imgtui.engine.images.near_copies import Thumbnails, near_pairs_within
+from imgtui.engine.images.thumbnails import match_radii
 
 
 @dataclass(frozen=True)
 class Copies:
     match_radii: Array
-    # Near-copies under one label, which must stay on one side of the split.
+    # Near-copies under one label.
     pairs: Array
-    # Near-copies under different labels. The difference may be the very thing to learn, so they are only flagged.
+    # Near-copies under different labels. The difference may be the very thing to learn, so none is left out.
     conflicts: Array
     # For each image, whether it is so like much of its class that likeness is no sign of copying.
     crowded: Array
 
 
-def find_copies(root: Path, signatures: Array, labels: Array, *, near: bool) -> Copies:
+def find_copies(signatures: Array, vectors: Array, labels: Array, *, near: bool) -> Copies:
     """Without `near` there are no pairs. Each picture still gets its match radius, by which the ledger knows it."""
     if len(signatures) < 2:
-        return Copies(signatures["match_radius"], NO_PAIRS, NO_PAIRS, np.zeros(len(signatures), bool))
-    cache_file = storage.cache() / "copies" / f"{storage.name_for(root, storage.CACHE_VERSION)}.zip"
-    key = content_hash(signatures["file"].tobytes() + labels.tobytes() + bytes([near]))
-    with contextlib.suppress(DamagedError):
-        header, columns = storage.read_table(cache_file)
-        if header.get("key") == key:
-            return Copies(**columns)
-    copies = _search(signatures, labels, near=near)
-    storage.write_table(cache_file, {"key": key}, vars(copies), durable=False)
-    return copies
-
-
-def _search(signatures: Array, labels: Array, *, near: bool) -> Copies:
-    vectors = to_vectors(signatures)
+        return Copies(signatures["match_radius"].copy(), NO_PAIRS, NO_PAIRS, np.zeros(len(signatures), bool))
     radii = match_radii(vectors, len(np.unique(labels)))
-    pairs = near_pairs_within(vectors, radii) if near else NO_PAIRS
+    pairs = near_pairs_within(Thumbnails(vectors, radii)) if near else NO_PAIRS
     same_label = labels[pairs[:, 0]] == labels[pairs[:, 1]]
     radii[_in_oversized_family(pairs[same_label], labels)] = 0
     kept = (radii[pairs] > 0).all(axis=1)

@@ -7,6 +7,7 @@ from typing import Any
 from imgtui.engine.dataset.manifest import SPLITS, Manifest
 from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.dataset.problems import Problem
+from imgtui.engine.dataset.shortcuts import Shortcut
 from imgtui.engine.dataset.statistics import Statistics
 
 
@@ -19,10 +20,13 @@ class Dataset:
     manifest: Manifest
     statistics: Statistics
     problems: list[Problem]
-    # Every folder that was listed, relative to the root.
-    folders: list[str]
     # Those of "val" and "test" that the user's own folders decide.
     own_splits: list[str]
+    shortcuts: list[Shortcut]
+    # How many validation images have a sure relative in training. Only `--copies keep` lets any stay.
+    leaking_validation: int
+    # Why no run may train on this split, if it leaks too much to be mended by leaving images out.
+    refusal: str | None
 
     @property
     def classes(self) -> list[str]:
@@ -49,8 +53,15 @@ class Dataset:
             "problems": [problem.to_json() for problem in self.problems],
         }
         if files:
-            rows = zip(manifest.paths, manifest.labels.tolist(), manifest.splits.tolist(), strict=True)
+            rows = zip(
+                manifest.paths,
+                manifest.labels.tolist(),
+                manifest.splits.tolist(),
+                manifest.groups.tolist(),
+                strict=True,
+            )
             document["files"] = [
-                {"path": path, "class": self.classes[label], "split": SPLITS[split]} for path, label, split in rows
+                {"path": path, "class": self.classes[label], "split": SPLITS[split], "family": family}
+                for path, label, split, family in rows
             ]
         return document

@@ -177,7 +177,7 @@ class Column:
         # Each listed value has a price, so that of two equal rules the shorter wins.
         worth = np.abs(gaps) - least / 2
         ours_wins = (worth * of_ours).sum(axis=1) >= (worth * of_theirs).sum(axis=1)
-        return np.where(ours_wins[:, None], of_ours, of_theirs)
+        return np.asarray(np.where(ours_wins[:, None], of_ours, of_theirs))
 
 
 def evidence(our_hits: Array, our_total: Any, their_hits: Array, their_total: Any) -> Array:

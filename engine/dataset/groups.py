@@ -1,4 +1,4 @@
-"""Groups that the user names with --group-by, such as the scans of one patient."""
+"""Groups by file name: those that the user gives with --group-by, and the versions of one picture from Roboflow."""
 
 import re
 from collections.abc import Sequence
@@ -6,6 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from imgtui.engine.arrays import Array
+
+ROBOFLOW_NAME = re.compile(r"([^/]+)\.rf\.[0-9a-zA-Z]+\.\w+$")
+
+
+def roboflow_keys(paths: Sequence[str], labels: Array) -> list[str | None]:
+    """Roboflow saves each version of NAME.jpg as NAME_jpg.rf.HASH.jpg. Two classes may each have had a NAME.jpg."""
+    keys: list[str | None] = [None] * len(paths)
+    for row, path in enumerate(paths):
+        if ".rf." in path and (match := ROBOFLOW_NAME.search(path)):
+            keys[row] = f"{labels[row]}/{match[1]}"
+    return keys
 
 
 def group_keys(paths: Sequence[str], pattern: str | None) -> list[str | None]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from imgtui.engine.arrays import Array
 from imgtui.engine.images.decode import Shape
+from imgtui.engine.images.file_facts import FACTS
 from imgtui.engine.images.pixels import load_pixels
 from imgtui.engine.images.row_cache import Rows
 from imgtui.engine.images.signatures import SIGNATURE, STORED_SIGNATURE, content_hash
@@ -18,6 +19,9 @@ TRAIN, VAL, TEST = 0, 1, 2
 SPLITS = ("train", "val", "test")
 # In place of a split: the user's folders do not say, or none has been assigned yet.
 UNSPLIT = -1
+# What a picture's likeness to others says. Where a whole class is TOO_ALIKE, as from a fixed camera, it says nothing.
+# A RECORDED picture is a frame of one recording that makes up most of its class.
+DISTINCT, TOO_ALIKE, RECORDED = 0, 1, 2
 
 
 @dataclass(frozen=True)
@@ -31,9 +35,13 @@ class Manifest:
     labels: Array
     # int8: TRAIN, VAL or TEST.
     splits: Array
-    # int32. Images of one family of copies, or of one --group-by group, share a number.
+    # int32. Images of one family of related pictures, or of one --group-by group, share a number.
     groups: Array
     signatures: Array
+    # FACTS. They are all zeros for a run that was stored in format 1.
+    facts: Array
+    # int8: DISTINCT, TOO_ALIKE or RECORDED.
+    likeness: Array
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -47,7 +55,14 @@ class Manifest:
         rows = np.arange(len(self))[chosen]
         paths = [self.paths[row] for row in rows.tolist()]
         return Manifest(
-            self.classes, paths, self.labels[rows], self.splits[rows], self.groups[rows], self.signatures[rows]
+            self.classes,
+            paths,
+            self.labels[rows],
+            self.splits[rows],
+            self.groups[rows],
+            self.signatures[rows],
+            self.facts[rows],
+            self.likeness[rows],
         )
 
     def only(self, *splits: int) -> "Manifest":
@@ -56,6 +71,9 @@ class Manifest:
     def counts(self, split: int) -> Array:
         """The number of images of each class."""
         return np.bincount(self.labels[self.splits == split], minlength=len(self.classes))
+
+    def files(self, root: Path) -> list[str]:
+        return [f"{root}/{path}" for path in self.paths]
 
     def pixels(self, root: Path, shape: Shape, progress: Progress = no_progress) -> Rows:
         return load_pixels(root, self.paths, self.file_hashes, shape, progress)
@@ -74,6 +92,8 @@ class Manifest:
             "splits": self.splits,
             "groups": self.groups,
             "prints": self.signatures.view(STORED_SIGNATURE),
+            "facts": self.facts,
+            "likeness": self.likeness,
         }
 
     @classmethod
@@ -85,4 +105,7 @@ class Manifest:
             splits=stored["splits"],
             groups=stored["groups"],
             signatures=stored["prints"].view(SIGNATURE),
+            # Format 1 has neither of these.
+            facts=stored.get("facts", np.zeros(len(stored["paths"]), FACTS)),
+            likeness=stored.get("likeness", np.full(len(stored["paths"]), DISTINCT, np.int8)),
         )

@@ -14,8 +14,13 @@ class SplitOptions:
     test_dir: str | None = None
 
     @property
-    def finds_near_copies(self) -> bool:
-        return self.copies == "near"
+    def finds_relatives(self) -> bool:
+        return self.copies != "exact"
+
+    @property
+    def keeps_own_split_whole(self) -> bool:
+        """Whether the user's own validation and test folders stay as they are, even where they leak."""
+        return self.copies == "keep"
 
     def not_default(self) -> dict[str, Any]:
         defaults = vars(SplitOptions())

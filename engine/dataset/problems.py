@@ -11,6 +11,7 @@ from imgtui.engine.text import count, some
 
 WORST_FIRST = (
     "leak",
+    "shortcut",
     "label_conflict",
     "unknown_class",
     "unreadable",
@@ -18,6 +19,8 @@ WORST_FIRST = (
     "dark",
     "near_conflict",
     "bridge",
+    "one_recording",
+    "small_test",
     "missing_class",
     "empty_class",
     "tiny_class",
@@ -28,6 +31,7 @@ WORST_FIRST = (
     "imbalance",
     "similar",
     "duplicate",
+    "related",
     "near_copy",
     "ungrouped",
     "blank",
@@ -37,7 +41,6 @@ WORST_FIRST = (
 )
 TINY_CLASS = 10
 UNEVEN_RATIO = 5
-MAX_EXAMPLES = 200
 
 
 @dataclass
@@ -62,7 +65,7 @@ def problem_with_examples(
     for row, number in zip(rows.tolist(), sets.tolist(), strict=True):
         members[number].append(paths[row])
     examples = list(members.values())
-    return Problem(kind, message, [path for example in examples for path in example], left_out, examples[:MAX_EXAMPLES])
+    return Problem(kind, message, [path for example in examples for path in example], left_out, examples)
 
 
 def worst_first(problems: Iterable[Problem]) -> list[Problem]:

@@ -1,11 +1,13 @@
 """The first step with any folder: find its files and their labels, and read each picture's metadata."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from imgtui.engine.arrays import Array
 from imgtui.engine.dataset.label_sources.folders import read_class_folders, read_test_folder
 from imgtui.engine.dataset.labels import LabelledFiles
+from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.errors import InputError
 from imgtui.engine.images.scan import scan_files
 from imgtui.engine.progress import Progress
@@ -21,15 +23,20 @@ class ScannedFolder:
     errors: dict[int, str]
 
 
-def scan_dataset(root: Path, test_dir: str | None, progress: Progress) -> ScannedFolder:
+def scan_dataset(
+    root: Path, options: SplitOptions, progress: Progress, on_listed: Callable[[LabelledFiles], None] | None = None
+) -> ScannedFolder:
+    """`on_listed` is told of the files before the slow work begins."""
     progress("listing files", 0, 0)
-    labelled = read_class_folders(root, _checked_test_dir(root, test_dir))
-    return _scan(root, labelled, progress)
+    labelled = read_class_folders(root, _checked_test_dir(root, options.test_dir))
+    if on_listed:
+        on_listed(labelled)
+    return _scan(root, labelled, options, progress)
 
 
-def scan_test_folder(root: Path, classes: list[str], progress: Progress) -> ScannedFolder:
+def scan_test_folder(root: Path, classes: list[str], options: SplitOptions, progress: Progress) -> ScannedFolder:
     """Test images that are no part of a dataset."""
-    return _scan(root, read_test_folder(root, classes), progress)
+    return _scan(root, read_test_folder(root, classes), options, progress)
 
 
 def existing_folder(path: Path | str, what: str = "folder") -> Path:
@@ -40,8 +47,8 @@ def existing_folder(path: Path | str, what: str = "folder") -> Path:
     return path.resolve()
 
 
-def _scan(root: Path, labelled: LabelledFiles, progress: Progress) -> ScannedFolder:
-    scan = scan_files(root, labelled.files, progress)
+def _scan(root: Path, labelled: LabelledFiles, options: SplitOptions, progress: Progress) -> ScannedFolder:
+    scan = scan_files(root, labelled.files, progress, describe=options.finds_relatives)
     return ScannedFolder(root, labelled, scan.metadata, scan.errors)
 
 

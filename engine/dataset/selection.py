@@ -6,14 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from imgtui.engine.arrays import Array, find_last
-from imgtui.engine.dataset.copies import Copies, find_copies
+from imgtui.engine.dataset.families import Families, find_families
 from imgtui.engine.dataset.groups import group_keys, group_pairs
 from imgtui.engine.dataset.manifest import TEST, TRAIN, Manifest
 from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.dataset.problems import Problem, problem_with_examples
 from imgtui.engine.dataset.scan import ScannedFolder
 from imgtui.engine.images.walk import Skipped
+from imgtui.engine.progress import Progress
 from imgtui.engine.text import count, some
+
+KEEPING_A_BENCHMARK = "To keep an official benchmark split as it is, use --copies keep: its figure then has a caveat."
 
 
 @dataclass
@@ -25,7 +28,7 @@ class Selection:
     labels: Array
     folder_splits: Array
     metadata: Array
-    copies: Copies
+    families: Families
     group_keys: list[str | None]
     problems: list[Problem]
     # The pixel hash of each file among the problems' examples, and those of all files in a test folder.
@@ -36,18 +39,34 @@ class Selection:
     def signatures(self) -> Array:
         return self.metadata["signature"]
 
-    def related_pairs(self) -> Array:
-        """Pairs of images that must stay on one side of the split."""
-        return np.concatenate([self.copies.pairs, group_pairs(self.group_keys, np.arange(len(self.paths)))])
+    def sure_pairs(self) -> Array:
+        """Pairs of images that surely have one source, or are in one group."""
+        return np.concatenate([self.families.sure, group_pairs(self.group_keys, np.arange(len(self.paths)))])
+
+    def kept_pairs(self) -> Array:
+        """The sure relatives, with the identical pictures that `--copies keep` has let stay."""
+        rows = np.flatnonzero(self.folder_splits > TRAIN)
+        lowest_last = np.argsort(-self.folder_splits, kind="stable")
+        pixel_hashes = self.signatures["pixels"]
+        twins = lowest_last[find_last(pixel_hashes[rows], pixel_hashes[lowest_last])]
+        return np.concatenate([self.families.sure, np.stack([rows, twins], axis=1)[rows != twins]])
 
     def to_manifest(self, splits: Array, groups: Array) -> Manifest:
-        labels = self.labels.astype(np.int32)
         return Manifest(
-            self.classes, self.paths, labels, splits.astype(np.int8), groups.astype(np.int32), self.signatures
+            classes=self.classes,
+            paths=self.paths,
+            labels=self.labels.astype(np.int32),
+            splits=splits.astype(np.int8),
+            groups=groups.astype(np.int32),
+            signatures=self.signatures,
+            facts=self.metadata["facts"],
+            likeness=self.families.likeness,
         )
 
 
-def select_images(scanned: ScannedFolder, options: SplitOptions, classes: list[str] | None = None) -> Selection:
+def select_images(
+    scanned: ScannedFolder, options: SplitOptions, progress: Progress, classes: list[str] | None = None
+) -> Selection:
     """Without `classes`, they are those that have a readable training image."""
     labelled = scanned.labelled
     all_paths = [file.path for file in labelled.files]
@@ -59,7 +78,11 @@ def select_images(scanned: ScannedFolder, options: SplitOptions, classes: list[s
     unreadable = {all_paths[row]: why for row, why in scanned.errors.items()}
     problems = labelled.problems + _skipped_problems(labelled.skipped, unreadable)
     rows = np.delete(np.arange(len(all_paths)), list(scanned.errors))
-    rows, identical_problems = _drop_identical(rows, pixel_hashes, name_numbers, folder_splits, all_paths)
+    untouched = rows[(folder_splits[rows] > TRAIN) & options.keeps_own_split_whole]
+    rows, identical_problems = _drop_identical(
+        np.setdiff1d(rows, untouched, assume_unique=True), pixel_hashes, name_numbers, folder_splits, all_paths
+    )
+    rows = np.sort(np.concatenate([rows, untouched]))
     problems += identical_problems
 
     if not classes:
@@ -77,8 +100,8 @@ def select_images(scanned: ScannedFolder, options: SplitOptions, classes: list[s
 
     paths = [all_paths[row] for row in rows.tolist()]
     metadata = scanned.metadata[rows]
-    copies = find_copies(scanned.root, metadata["signature"], labels[rows], near=options.finds_near_copies)
-    metadata["signature"]["match_radius"] = copies.match_radii
+    families = find_families(scanned.root, paths, metadata, labels[rows], folder_splits[rows], options, progress)
+    metadata["signature"]["match_radius"] = families.match_radii
     shown = {path for problem in problems for example in problem.examples for path in example}
     return Selection(
         classes=classes,
@@ -86,7 +109,7 @@ def select_images(scanned: ScannedFolder, options: SplitOptions, classes: list[s
         labels=labels[rows],
         folder_splits=folder_splits[rows],
         metadata=metadata,
-        copies=copies,
+        families=families,
         group_keys=group_keys(paths, options.group_by),
         problems=problems,
         example_hashes={path: int(pixel_hashes[row]) for row, path in enumerate(all_paths) if path in shown},
@@ -133,7 +156,7 @@ def _drop_identical(
             conflict,
             "with identical pixels under different labels: all left out. Keep one label each.",
         ),
-        "leak": (leak, "identical to one in a higher split (train < val < test): left out of the lower."),
+        "leak": (leak, f"left out, because an identical one is in validation or test. {KEEPING_A_BENCHMARK}"),
         "duplicate": (extra & ~leak, "identical to another: counted once."),
     }
     problems = []

@@ -41,8 +41,8 @@ def statistics_of(training: Array) -> Statistics:
             ranges[depth] = [black, white]
             mean[deep] = ((mean[deep] - black) / (white - black)).clip(0, 1)
             variance[deep] = (variance[deep] / (white - black) ** 2).clip(0, 0.25)
-    channels = 3 if training["colour"].any() else 1
-    width, height = np.quantile(training["size"], 0.5, axis=0, method="lower").tolist()
+    channels = 3 if training["facts"]["colour"].any() else 1
+    width, height = (np.quantile(training["facts"][side], 0.5, method="lower") for side in ("width", "height"))
     std = np.sqrt(variance.mean(axis=0) + mean.var(axis=0))
     shape = Shape(int(width), int(height), channels, ranges)
     return Statistics(shape, mean.mean(axis=0)[:channels].tolist(), std[:channels].tolist())

@@ -20,17 +20,21 @@ MAX_SHUFFLES = 200
 UnitContents = dict[int, Counter[int]]
 
 
-def assign(labels: Array, splits: Array, units: Array, used: Array, fractions: Mapping[int, float], seed: int) -> Array:
+def assign(
+    labels: Array, splits: Array, units: Array, unsealable: Array, fractions: Mapping[int, float], seed: int
+) -> Array:
     """Give the UNSPLIT images a split, such that each class comes as near to its `fractions` of TEST and VAL as it can.
 
-    Images with one number in `units` stay together, and one that a run has `used` is never sealed.
+    Images with one number in `units` stay together, and a unit with an `unsealable` image is never sealed.
     """
     splits = splits.copy()
+    if not (splits == UNSPLIT).any():
+        return splits
     random = np.random.RandomState(seed)
     members = _shuffled_units(labels, np.flatnonzero(splits == UNSPLIT), units, random)
     label_of = labels.tolist()
     contents = {unit: Counter(label_of[row] for row in rows) for unit, rows in members.items()}
-    used_units = set(units[used].tolist())
+    unsealable_units = set(units[unsealable].tolist())
 
     def count_by_class(chosen: Array) -> Array:
         return np.bincount(labels[chosen], minlength=int(labels.max()) + 1)
@@ -43,7 +47,7 @@ def assign(labels: Array, splits: Array, units: Array, used: Array, fractions: M
         wanted = (targets - count_by_class(splits == split)).clip(0)
         # Each class keeps one image to train on.
         available = count_by_class(splits <= TRAIN) - 1
-        eligible = {unit: content for unit, content in contents.items() if split == VAL or unit not in used_units}
+        eligible = {unit: content for unit, content in contents.items() if split == VAL or unit not in unsealable_units}
         for block in _independent_blocks(eligible):
             for unit in _best_choice(block, wanted.tolist(), available.tolist(), random):
                 splits[members[unit]] = split

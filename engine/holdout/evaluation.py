@@ -4,16 +4,19 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from imgtui.engine import storage
-from imgtui.engine.dataset.manifest import Manifest
+from imgtui.engine.dataset.manifest import DISTINCT, Manifest
 from imgtui.engine.errors import LockedError
-from imgtui.engine.holdout import ledger
+from imgtui.engine.holdout import ledger, spent
 from imgtui.engine.holdout.looks import Look
 from imgtui.engine.holdout.request import TestRequest
+from imgtui.engine.images.related.store import keep_descriptions
 from imgtui.engine.metrics.result import Predictions, Result
+from imgtui.engine.metrics.verdict import judge_test
 
 
 def evaluate_once(
@@ -37,7 +40,7 @@ def evaluate_once(
 
         with ledger.locked():
             # Another process may have looked since the request was made.
-            request = replace(request, looks=ledger.count_looks(request.candidates.signatures))
+            request = replace(request, looks=spent.count_looks(request.candidates, request.root))
             if earlier := request.earlier_look(reuse=reuse):
                 return earlier
             rows = request.rows_to_score(reuse=reuse)
@@ -50,9 +53,17 @@ def evaluate_once(
             left_out = dict(request.left_out)
             if request.used and not reuse:
                 left_out["used before"] = request.used
-            look = Look(run.id, weights, time.time(), result, request.looks[rows] + 1, left_out)
+            numbers = request.looks[rows] + 1
+            caveats = judge_test(result, numbers.max(), run.validation, run.shortcuts, request.caveats_of_history(rows))
+            look = Look(run.id, weights, time.time(), result, numbers, left_out, caveats)
+            keep_descriptions(result.manifest.file_hashes[result.manifest.likeness == DISTINCT])
             ledger.record(look, run.folder)
     return look
+
+
+def keep_looks(run_id: str, run_folder: Path) -> None:
+    """Call this before deleting a run, so that its looks stay counted."""
+    ledger.take_over(run_id, run_folder)
 
 
 def no_look_meanwhile() -> AbstractContextManager[None]:

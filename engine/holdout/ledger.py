@@ -27,31 +27,47 @@ def record(look: Look, run_folder: Path) -> None:
     recorded = ledger_folder() / look.run / name
     storage.write_table(recorded, *look.to_table())
     # The ledger's file is what counts, so a full disk need not cost the result.
-    with contextlib.suppress(OSError), recorded.open("rb") as source, storage.replacing(run_folder / name) as copy:
-        shutil.copyfileobj(source, copy)
+    with contextlib.suppress(OSError):
+        _copy(recorded, run_folder / name)
 
 
-def count_looks(signatures: Array, run_id: str = "*") -> Array:
-    """How often each image, or a copy of it, has been scored: by any run, or by one."""
+def take_over(run_id: str, run_folder: Path) -> None:
+    """A run that was copied from another home has the only record of its looks."""
+    for path in look_files(run_id, run_folder):
+        if path.parent == run_folder:
+            _copy(path, ledger_folder() / run_id / path.name)
+
+
+def read_looks(run_id: str = "*") -> list[Look]:
+    """Of every run, or of one."""
+    files: dict[Path, Path] = {}
+    for folder in (storage.home() / "runs", ledger_folder()):
+        files |= {path.relative_to(folder): path for path in folder.glob(f"{run_id}/look-*.zip")}
+    try:
+        return [Look.load(path) for path in files.values()]
+    except DamagedError as error:
+        raise DamagedError(f"The ledger cannot say which test images have been used: {error}") from error
+
+
+def count_looks(signatures: Array, looks: list[Look] | None = None, *, near: bool = True) -> Array:
+    """How often each image has been scored, in any look or in these. With `near`, its near-copies count too."""
     counts = np.zeros(len(signatures), np.int32)
-    looks = _read_looks(run_id)
+    looks = read_looks() if looks is None else looks
     if not looks:
         return counts
     scored, numbers = _latest_looks(looks)
     for name in HASHES:
         found = find_last(signatures[name], scored[name])
         counts = np.maximum(counts, np.where(found >= 0, numbers[found], 0))
-    could_be_higher = np.flatnonzero(counts < numbers.max())
+    could_be_higher = np.flatnonzero((counts < numbers.max()) & near)
     pairs = SignatureIndex(scored).near_pairs(signatures[could_be_higher])
     np.maximum.at(counts, could_be_higher[pairs[:, 0]], numbers[pairs[:, 1]])
     return counts
 
 
-def _read_looks(run_id: str) -> list[Look]:
-    try:
-        return [Look.load(path) for path in ledger_folder().glob(f"{run_id}/look-*.zip")]
-    except DamagedError as error:
-        raise DamagedError(f"The ledger cannot say which test images have been used: {error}") from error
+def _copy(source: Path, target: Path) -> None:
+    with source.open("rb") as original, storage.replacing(target) as copy:
+        shutil.copyfileobj(original, copy)
 
 
 def _latest_looks(looks: list[Look]) -> tuple[Array, Array]:

@@ -1,16 +1,21 @@
-"""The datasets that have a stored split, and how a moved or copied folder inherits one."""
+"""The datasets that have a stored split, and what a copy, a part or a moved folder inherits from them."""
 
 import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from imgtui.engine import storage
 from imgtui.engine.arrays import Array
+from imgtui.engine.dataset.manifest import TEST, UNSPLIT
 from imgtui.engine.errors import DamagedError
 from imgtui.engine.holdout.stored_split import StoredSplit, splits_folder
 from imgtui.engine.images.signatures import SignatureIndex
 
 INHERITING_SHARE = 0.9
+# So many of a dataset's sealed images show whether it is worth a full search for re-saved copies.
+SAMPLE = 256
 
 
 @dataclass(frozen=True)
@@ -30,12 +35,18 @@ class KnownDataset:
         return cls(file, Path(header["root"]), header["lineage"], header["images"], header["runs"], header["saved"])
 
 
-def known_datasets(lineage: str | None = None) -> list[KnownDataset]:
-    """All of them, or those of one lineage. The latest comes first."""
+def known_datasets(lineage: str | None = None, *, all_or_error: bool = False) -> list[KnownDataset]:
+    """All of them, or those of one lineage. The latest comes first.
+
+    A damaged split does not say whose it is, so whatever must respect every seal asks for `all_or_error`.
+    """
     found = []
     for file in splits_folder().glob("*.zip"):
-        with contextlib.suppress(DamagedError):  # Opening that dataset reports it.
+        try:
             found.append(KnownDataset.load(file))
+        except DamagedError as error:
+            if all_or_error:
+                raise DamagedError(f"imgtui cannot tell which images are sealed: {error}") from error
     wanted = [known for known in found if lineage in (None, known.lineage)]
     return sorted(wanted, key=lambda known: -known.saved)
 
@@ -48,7 +59,7 @@ def inherited_split(root: Path, signatures: Array) -> StoredSplit | None:
     """The split of the known dataset that a new folder holds nearly all of."""
     here = SignatureIndex(signatures)
     best, most_shared = None, 0
-    for known in known_datasets():
+    for known in known_datasets(all_or_error=True):
         needed = INHERITING_SHARE * known.images
         if len(signatures) >= needed and known.images > most_shared:
             candidate = StoredSplit.load(known.file)
@@ -56,3 +67,28 @@ def inherited_split(root: Path, signatures: Array) -> StoredSplit | None:
             if shared >= needed and shared > most_shared:
                 best, most_shared = candidate, shared
     return best.moved_to(root) if best else None
+
+
+def splits_elsewhere(stored: StoredSplit, signatures: Array, never_seen: Array) -> Array:
+    """For images without a split, the one that another dataset has given them, or UNSPLIT.
+
+    What is sealed anywhere stays sealed, and copies of one dataset agree on every split. An image that has been seen
+    here lost its split through a change of options, and only the seal of a dataset that has runs outweighs that.
+    """
+    splits = np.full(len(signatures), UNSPLIT)
+    here = SignatureIndex(signatures)
+    for known in known_datasets():
+        is_a_copy = known.lineage == stored.lineage
+        bound = never_seen | (known.runs > 0 and not is_a_copy)
+        if known.root == stored.root or not bound.any():
+            continue
+        with contextlib.suppress(DamagedError):  # Opening that dataset reports it.
+            entries = StoredSplit.load(known.file).entries
+            entries = entries[entries["split"] != UNSPLIT if is_a_copy else entries["split"] == TEST]
+            there = SignatureIndex(entries["signature"])
+            found = there.find_same(signatures)
+            if is_a_copy or len(here.near_pairs(entries["signature"][:: len(entries) // SAMPLE + 1])):
+                found = there.find_copy(signatures, may_be_shrunk=False)
+            rows = np.flatnonzero(bound & (found >= 0))
+            splits[rows] = np.maximum(splits[rows], entries["split"][found[rows]])
+    return splits

@@ -6,7 +6,9 @@ from typing import Any
 
 from imgtui.engine import storage
 from imgtui.engine.arrays import Array
+from imgtui.engine.dataset.labels import ClassNames
 from imgtui.engine.dataset.manifest import Manifest
+from imgtui.engine.metrics.caveats import UNCHECKED, Caveat, caveats_from_json, caveats_to_json, is_quotable
 from imgtui.engine.metrics.result import Predictions, Result
 from imgtui.engine.metrics.score import Headline
 
@@ -22,14 +24,24 @@ class Look:
     numbers: Array
     # Why test images were not scored, and how many.
     left_out: dict[str, int]
+    caveats: list[Caveat]
 
     @property
     def number(self) -> int:
         return int(self.numbers.max())
 
+    @property
+    def quotable(self) -> bool:
+        return is_quotable(self.caveats)
+
+    def is_about(self, classes: list[str]) -> bool:
+        """Whether its images would be test images for a model of these classes too."""
+        shared = ClassNames(classes).labels(self.result.manifest.classes) >= 0
+        return bool(shared.mean() >= 0.5)
+
     def to_json(self, *, mistakes: bool) -> dict[str, Any]:
         details = {"look": self.number, "time": self.time, "left_out": self.left_out, "weights": self.weights}
-        return self.result.to_json(mistakes=mistakes) | details
+        return self.result.to_json(mistakes=mistakes) | details | _verdict_json(self.caveats)
 
     def to_table(self) -> tuple[dict[str, Any], dict[str, Any]]:
         header = {
@@ -39,6 +51,7 @@ class Look:
             "left_out": self.left_out,
             "root": str(self.result.root),
             "look": self.number,
+            "caveats": caveats_to_json(self.caveats),
             **self.result.score.headline.to_json(),
         }
         columns = {**self.result.manifest.to_columns(), **self.result.predictions.to_columns(), "numbers": self.numbers}
@@ -54,6 +67,7 @@ class Look:
             result=Result(Path(header["root"]), Manifest.from_columns(columns), Predictions.from_columns(columns)),
             numbers=columns["numbers"],
             left_out=header["left_out"],
+            caveats=_stored_caveats(header),
         )
 
 
@@ -63,14 +77,24 @@ class LookSummary:
 
     headline: Headline
     number: int
+    time: float
+    caveats: list[Caveat]
 
     def to_json(self) -> dict[str, Any]:
-        return self.headline.to_json() | {"look": self.number}
+        return self.headline.to_json() | {"look": self.number} | _verdict_json(self.caveats)
 
     @classmethod
     def load(cls, path: Path) -> "LookSummary":
         header = storage.read_header(path)
-        return cls(Headline.from_json(header), header["look"])
+        return cls(Headline.from_json(header), header["look"], header["time"], _stored_caveats(header))
+
+
+def _verdict_json(caveats: list[Caveat]) -> dict[str, Any]:
+    return {"quotable": is_quotable(caveats), "caveats": caveats_to_json(caveats)}
+
+
+def _stored_caveats(header: dict[str, Any]) -> list[Caveat]:
+    return caveats_from_json(header["caveats"]) if header["format"] > 1 else [UNCHECKED]
 
 
 def ledger_folder() -> Path:

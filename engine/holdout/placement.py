@@ -1,4 +1,4 @@
-"""Which split each image is in: its folder's, its old one, its family's, or a new one. No family straddles two."""
+"""Which split each image is in: its folder's, its old one, its family's, or a new one."""
 
 from dataclasses import dataclass
 
@@ -12,13 +12,36 @@ from imgtui.engine.holdout.assign import assign
 
 
 @dataclass(frozen=True)
+class Bonds:
+    """What ties images to each other."""
+
+    # Pairs that never straddle two splits, even if that costs an image. Nor does a group.
+    sure: Array
+    group_keys: list[str | None]
+    # Pairs that only guide where the new images go.
+    likely: Array
+
+
+@dataclass(frozen=True)
+class History:
+    """What has happened to each image."""
+
+    # What the stored split remembers: an ENTRY.
+    entries: Array
+    # It can no longer be a fair test image.
+    unsealable: Array
+    # It was shown with a prediction before it was labelled, so its label may be the model's own opinion.
+    predicted: Array
+
+
+@dataclass(frozen=True)
 class Placement:
     """Each field has one entry for each image."""
 
     # What to remember. An image that is left out may still be UNSPLIT.
     splits: Array
     families: Array
-    # Left out: a copy or group-mate of it is in a higher split.
+    # Left out: a sure relative or a group-mate of it is in a higher split.
     leaks: Array
     # Left out: it is new, and would link two splits.
     bridges: Array
@@ -31,25 +54,22 @@ class Placement:
 
 
 def place(
-    entries: Array,
-    labels: Array,
-    folder_splits: Array,
-    related: Array,
-    group_keys: list[str | None],
-    options: SplitOptions,
-    seed: int,
+    labels: Array, folder_splits: Array, bonds: Bonds, history: History, options: SplitOptions, seed: int
 ) -> Placement:
-    """`entries` is what the stored split remembers, and `related` has the pairs that must stay together."""
     size = len(labels)
     own_val, own_test = bool((folder_splits == VAL).any()), bool((folder_splits == TEST).any())
     assignable = folder_splits <= TRAIN
-    splits = _settled_splits(entries, folder_splits, own_val=own_val, own_test=own_test)
+    splits = _settled_splits(history.entries, folder_splits, own_val=own_val, own_test=own_test)
     sealed_before = assignable & (splits == TEST) & own_test
+    # Of shape (images, splits).
+    may_enter = np.ones((size, 3), bool)
+    may_enter[:, VAL] = ~(history.predicted | own_val)
+    may_enter[:, TEST] = ~(history.predicted | history.unsealable | own_test)
 
     # A unit is a linked set of old images, or a linked set of new ones.
     is_old = splits != UNSPLIT
     old_first = np.argsort(~is_old, kind="stable")
-    pairs = np.concatenate([related, group_pairs(group_keys, old_first)])
+    pairs = np.concatenate([bonds.sure, group_pairs(bonds.group_keys, old_first)])
     links_new_to_old = is_old[pairs[:, 0]] != is_old[pairs[:, 1]]
     units = connected_components(size, pairs[~links_new_to_old])
 
@@ -60,18 +80,46 @@ def place(
     leaks = splits < unit_splits
 
     joins, bridges = _splits_to_join(pairs[links_new_to_old], is_old, units, unit_splits)
-    cannot_join = ((joins == VAL) & own_val) | ((joins == TEST) & (own_test | entries["used"]))
-    leaks |= cannot_join & ~bridges
+    leaks |= (joins != UNSPLIT) & ~may_enter[np.arange(size), joins] & ~bridges
+    in_use = ~(leaks | bridges | sealed_before)
+    splits[in_use] = np.maximum(splits, joins)[in_use]
 
-    rows = np.flatnonzero(~(leaks | bridges | sealed_before))
-    splits[rows] = np.maximum(splits, joins)[rows]
-    if (splits[rows] == UNSPLIT).any():
+    pairs = np.concatenate([pairs, bonds.likely])
+    pairs = pairs[in_use[pairs].all(axis=1)]
+    is_new = in_use & (splits == UNSPLIT)
+    if is_new.any():
+        units = connected_components(size, pairs[is_new[pairs].all(axis=1)])
+        splits = _follow_relatives(splits, pairs, units, may_enter)
+        splits[is_new & np.isin(units, units[is_new & history.predicted])] = TRAIN
         fractions = {VAL: 0 if own_val else options.val_fraction, TEST: 0 if own_test else options.test_fraction}
         # The user's own validation images are no part of what the test is taken from.
-        rows = rows[assignable[rows]]
-        splits[rows] = assign(labels[rows], splits[rows], units[rows], entries["used"][rows], fractions, seed)
-    families = connected_components(size, pairs[~bridges[pairs].any(axis=1)])
+        rows = np.flatnonzero(in_use & assignable)
+        splits[rows] = assign(labels[rows], splits[rows], units[rows], history.unsealable[rows], fractions, seed)
+    families = connected_components(size, pairs[splits[pairs[:, 0]] == splits[pairs[:, 1]]])
     return Placement(splits, families, leaks, bridges, sealed_before)
+
+
+def with_a_relative_below(splits: Array, pairs: Array) -> Array:
+    """For each image, whether it is linked to one in a lower split."""
+    found = np.zeros(len(splits), bool)
+    for one, other in (pairs.T, pairs.T[::-1]):
+        found[one[(splits[one] > splits[other]) & (splits[other] != UNSPLIT)]] = True
+    return found
+
+
+def _follow_relatives(splits: Array, pairs: Array, units: Array, may_enter: Array) -> Array:
+    """Each new unit goes to the lowest split that holds a relative of it, and that all its images may enter."""
+    is_new = splits == UNSPLIT
+    links = pairs[is_new[pairs].sum(axis=1) == 1]
+    new = np.where(is_new[links[:, 0]], links[:, 0], links[:, 1])
+    old = links.sum(axis=1) - new
+    unit_may_enter = np.ones_like(may_enter)
+    np.logical_and.at(unit_may_enter, units, may_enter)
+    is_open = unit_may_enter[units[new], splits[old]]
+    nowhere = TEST + 1
+    lowest = np.full(len(splits), nowhere)
+    np.minimum.at(lowest, units[new[is_open]], splits[old[is_open]])
+    return np.where(is_new & (lowest[units] != nowhere), lowest[units], splits)
 
 
 def _settled_splits(entries: Array, folder_splits: Array, *, own_val: bool, own_test: bool) -> Array:

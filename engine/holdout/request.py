@@ -1,5 +1,6 @@
 """Which test images a run may be scored on. The user confirms this before any model sees them."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,24 +9,33 @@ import numpy as np
 from imgtui.engine.arrays import Array, connected_components
 from imgtui.engine.dataset.dataset import Dataset
 from imgtui.engine.dataset.groups import group_keys
-from imgtui.engine.dataset.labels import ClassNames
 from imgtui.engine.dataset.manifest import TEST, TRAIN, VAL, Manifest
 from imgtui.engine.dataset.options import SplitOptions
+from imgtui.engine.dataset.relatives import Relatives, find_identical, find_relatives
+from imgtui.engine.dataset.renames import labels_today
 from imgtui.engine.dataset.scan import existing_folder, scan_test_folder
 from imgtui.engine.dataset.selection import select_images
+from imgtui.engine.dataset.shortcuts import Shortcut
 from imgtui.engine.errors import InputError, LockedError
-from imgtui.engine.holdout import ledger
+from imgtui.engine.holdout import spent
 from imgtui.engine.holdout.looks import Look, look_files
+from imgtui.engine.holdout.predicted import PredictedImages
 from imgtui.engine.holdout.splitting import open_dataset
 from imgtui.engine.images.signatures import SignatureIndex
+from imgtui.engine.images.thumbnails import SURE_DISTANCE
+from imgtui.engine.metrics import verdict
+from imgtui.engine.metrics.caveats import NOT_SEARCHED, Caveat
 from imgtui.engine.metrics.intervals import wilson
+from imgtui.engine.metrics.result import Result
 from imgtui.engine.progress import Progress
-from imgtui.engine.text import count
+from imgtui.engine.text import count, some
 
 NO_TEST_SET = (
     "There are no test images. Give a folder of them with --test-dir, or add pictures and seal some with "
     "`imgtui split DATA --redeal --test-fraction 0.2`."
 )
+# Up to this share of the test images may have been predicted before, without making the figure one not to quote.
+MAX_PREDICTED = 0.05
 
 
 @dataclass(frozen=True)
@@ -35,9 +45,11 @@ class RunUnderTest:
     id: str
     label: str
     folder: Path
+    lineage: str
     manifest: Manifest
     options: SplitOptions
-    validation_accuracy: float
+    validation: Result
+    shortcuts: list[Shortcut]
 
 
 @dataclass(frozen=True)
@@ -48,8 +60,11 @@ class TestRequest:
     root: Path
     # Labelled by the run's own classes. Only `evaluate_once` hands these images to a model.
     candidates: Manifest
-    # How often each has been scored.
+    # For each candidate: how often it has been scored, and whether it has been shown with a prediction.
     looks: Array
+    predicted: Array
+    # None if the user has turned the search off.
+    relatives: Relatives | None
     left_out: dict[str, int]
 
     @property
@@ -62,45 +77,63 @@ class TestRequest:
 
     @property
     def used(self) -> int:
+        """How many have been scored before."""
         return self.total - self.new
+
+    @property
+    def why_not_new(self) -> str | None:
+        """Why the new images alone make no test."""
+        return _why_not_new(self.candidates, self.looks)
 
     def expected_margin(self, images: int) -> float:
         """The ± to expect from so many images, if the test goes as validation did."""
-        low, high = wilson(self.run.validation_accuracy, images)
+        low, high = wilson(self.run.validation.score.accuracy, images)
         return (high - low) / 2
 
     def earlier_look(self, *, reuse: bool) -> Look | None:
         """The run's own result, if a test would have nothing to add to it."""
         for path in reversed(look_files(self.run.id, self.run.folder)):
             look = Look.load(path)
-            covered = SignatureIndex(look.result.manifest.signatures).find_copy(self.candidates.signatures) >= 0
+            scored = SignatureIndex(look.result.manifest.signatures)
+            covered = scored.find_copy(self.candidates.signatures, may_be_shrunk=self.looks > 0) >= 0
             if covered.all() or (covered.any() and not reuse and not self.new):
                 return look
         return None
 
     def rows_to_score(self, *, reuse: bool) -> Array:
-        """Positions among the candidates. Raises if there are none."""
+        """Positions among the candidates. Raises if they make no test."""
         if reuse:
             return np.arange(self.total)
-        if not self.new:
-            raise LockedError(all_used(self.total))
+        if refusal := self.why_not_new:
+            raise LockedError(refusal)
         return np.flatnonzero(self.looks == 0)
 
+    def caveats_of_history(self, rows: Array) -> list[Caveat]:
+        """What the past of these candidates means for their score."""
+        scored = np.isin(np.arange(self.total), rows)
+        caveats = verdict.with_relatives(self.relatives, scored, "test") if self.relatives else [NOT_SEARCHED]
+        if predicted := int((scored & self.predicted & (self.looks == 0)).sum()):
+            message = (
+                f"{predicted:,} of the {len(rows):,} test images were shown with a prediction before, so their labels "
+                "or later choices may follow the model."
+            )
+            caveats.append(Caveat("predicted_before", message, serious=predicted > MAX_PREDICTED * len(rows)))
+        return caveats
 
-def all_used(images: int) -> str:
-    return (
-        f"All {count(images, 'test image')} have been looked at before, and a second look flatters: choices made since "
-        "the first may fit them. Add new pictures, give fresh ones with --test-dir, or accept that with --reuse-test."
-    )
+    def foreseen_caveats(self, *, reuse: bool) -> list[Caveat]:
+        """Those that the user can be told before a look is spent."""
+        rows = self.rows_to_score(reuse=reuse)
+        images = self.candidates.take(rows)
+        return self.caveats_of_history(rows) + verdict.missing_classes(images) + verdict.one_recording(images, "test")
 
 
 def refuse_unusable_test(dataset: Dataset, *, reuse: bool) -> None:
     """Find out before training that its test would be refused."""
-    signatures = dataset.manifest.only(TEST).signatures
-    if not len(signatures):
+    test = dataset.manifest.only(TEST)
+    if not len(test):
         raise InputError(NO_TEST_SET)
-    if not reuse and ledger.count_looks(signatures).all():
-        raise LockedError(all_used(len(signatures)))
+    if not reuse and (refusal := _why_not_new(test, spent.count_looks(test, dataset.root))):
+        raise LockedError(refusal)
 
 
 def request_dataset_test(run: RunUnderTest, root: Path, progress: Progress) -> TestRequest:
@@ -108,62 +141,102 @@ def request_dataset_test(run: RunUnderTest, root: Path, progress: Progress) -> T
     dataset = open_dataset(root, progress=progress)
     options = replace(dataset.options, group_by=dataset.options.group_by or run.options.group_by)
     test = dataset.manifest.only(TEST)
-    return _request(run, dataset.root, test, options, {}, _may_be_disguised(test, dataset.manifest, run.manifest))
+    label_in_run = np.full(len(test.classes), -1, np.int32)
+    today = labels_today(run.manifest, dataset.manifest)
+    label_in_run[today[today >= 0]] = np.flatnonzero(today >= 0)
+    disguised = _may_be_disguised(test, dataset.manifest, run.manifest)
+    test = replace(test, classes=run.manifest.classes, labels=label_in_run[test.labels])
+
+    left_out: Counter[str] = Counter()
+    left_out["of a class that the run does not know"] = int((test.labels < 0).sum())
+    keep_relatives = options.keeps_own_split_whole and "test" in dataset.own_splits
+    known = test.labels >= 0
+    return _request(run, dataset.root, test.take(known), disguised[known], options, keep_relatives, left_out, progress)
 
 
 def request_folder_test(run: RunUnderTest, folder: Path | str, progress: Progress) -> TestRequest:
     """Test images that are no part of a dataset."""
-    root, classes = existing_folder(folder, "test folder"), run.manifest.classes
-    selection = select_images(scan_test_folder(root, classes, progress), run.options, classes)
-    families = connected_components(len(selection.paths), selection.related_pairs())
-    test = selection.to_manifest(selection.folder_splits, families)
-    left_out = {problem.kind.replace("_", " "): problem.left_out for problem in selection.problems}
-    return _request(run, root, test, run.options, left_out, np.zeros(len(test), bool))
+    root, classes, options = existing_folder(folder, "test folder"), run.manifest.classes, run.options
+    selection = select_images(scan_test_folder(root, classes, options, progress), options, progress, classes)
+    pairs = np.concatenate([selection.sure_pairs(), selection.families.better_together])
+    test = selection.to_manifest(selection.folder_splits, connected_components(len(selection.paths), pairs))
+    left_out: Counter[str] = Counter()
+    for problem in selection.problems:
+        left_out[problem.kind.replace("_", " ")] += problem.left_out
+    disguised = np.zeros(len(test), bool)
+    return _request(run, root, test, disguised, options, options.keeps_own_split_whole, left_out, progress)
 
 
 def _request(
-    run: RunUnderTest, root: Path, test: Manifest, options: SplitOptions, left_out: dict[str, int], disguised: Array
+    run: RunUnderTest,
+    root: Path,
+    test: Manifest,
+    disguised: Array,
+    options: SplitOptions,
+    keep_relatives: bool,
+    left_out: Counter[str],
+    progress: Progress,
 ) -> TestRequest:
-    if not len(test):
+    if not len(test) and not left_out.total():
         raise InputError(NO_TEST_SET)
-    classes = run.manifest.classes
-    test = replace(test, classes=classes, labels=ClassNames(classes).labels(test.classes)[test.labels])
-    known_class = test.labels >= 0
-    related = _related_to(test, run.manifest.only(TRAIN, VAL), options) & known_class
-    disguised = disguised & known_class & ~related
-    left_out = left_out | {
-        "that cannot be told from the run's own images, which are gone": int(disguised.sum()),
-        "of a class that the run does not know": int((~known_class).sum()),
-        "copies or group-mates of images that the run used": int(related.sum()),
-    }
-    left_out = {why: number for why, number in left_out.items() if number}
-    candidates = test.take(known_class & ~related & ~disguised)
-    if not len(candidates):
+    learned = run.manifest.only(TRAIN, VAL)
+    relatives = None
+    related = _shares_a_group(test, learned, options.group_by)
+    if not options.finds_relatives:
+        related |= find_identical(test, learned)
+    else:
+        relatives = find_relatives(test, root, learned, run.validation.root, progress)
+        related |= relatives.sure & (not keep_relatives)
+    related = np.isin(test.groups, test.groups[related])
+    left_out["that cannot be told from the run's own images, which are gone"] = int((disguised & ~related).sum())
+    left_out["related to images that the run learned from"] = int(related.sum())
+    left_out = +left_out
+
+    kept = ~related & ~disguised
+    if not kept.any():
         reasons = "; ".join(f"{number:,} {why}" for why, number in left_out.items())
         raise LockedError(f"No test image is left to score ({reasons}). Give fresh ones with --test-dir.")
-    return TestRequest(run, root, candidates, ledger.count_looks(candidates.signatures), left_out)
+    candidates = test.take(kept)
+    return TestRequest(
+        run=run,
+        root=root,
+        candidates=candidates,
+        looks=spent.count_looks(candidates, root, progress),
+        predicted=PredictedImages(run.lineage).among(candidates.signatures),
+        relatives=relatives.take(kept) if relatives else None,
+        left_out=dict(left_out),
+    )
+
+
+def _why_not_new(test: Manifest, looks: Array) -> str | None:
+    new_labels, classes = np.unique(test.labels[looks == 0]), len(np.unique(test.labels))
+    if not len(new_labels):
+        return (
+            f"All {count(len(test), 'test image')} have been looked at before, and a second look is optimistic: "
+            "choices made since the first may fit them. Add new pictures, give fresh ones with --test-dir, or accept "
+            "that with --reuse-test."
+        )
+    if 2 * len(new_labels) <= classes:
+        return (
+            f"The new test images cover only {len(new_labels):,} of {classes:,} classes "
+            f"({some([test.classes[label] for label in new_labels])}), so their score would mislead. Add new pictures "
+            "of the other classes, give fresh ones with --test-dir, or score the used ones too with --reuse-test."
+        )
+    return None
 
 
 def _may_be_disguised(test: Manifest, today: Manifest, at_training: Manifest) -> Array:
-    """A fixed camera's pictures cannot be recognised once they are both re-saved and renamed."""
+    """A fixed camera's pictures cannot always be recognised once they are both re-saved and renamed."""
 
     def unrecognisable(images: Manifest, among: Manifest) -> Array:
-        unknown = SignatureIndex(among.signatures).find_same(images.signatures) < 0
-        return np.asarray(unknown & (images.signatures["match_radius"] == 0))
+        return np.asarray(~find_identical(images, among) & (images.signatures["match_radius"] < SURE_DISTANCE))
 
     gone = unrecognisable(at_training.only(TRAIN, VAL), today).sum()
     new = unrecognisable(today, at_training).sum()
-    return np.asarray(unrecognisable(test, at_training) & (2 * gone >= new))
+    most_may_be_the_gone_ones = gone >= new / 2
+    return np.asarray(unrecognisable(test, at_training) & most_may_be_the_gone_ones)
 
 
-def _related_to(test: Manifest, used: Manifest, options: SplitOptions) -> Array:
-    """Which test images are in a family or a group with one that the run used."""
-    index = SignatureIndex(used.signatures)
-    related = index.find_same(test.signatures) >= 0
-    if options.finds_near_copies:
-        pairs = index.near_pairs(test.signatures)
-        same_label = test.labels[pairs[:, 0]] == used.labels[pairs[:, 1]]
-        related[pairs[same_label, 0]] = True
-    used_groups = set(group_keys(used.paths, options.group_by)) - {None}
-    related |= np.array([key in used_groups for key in group_keys(test.paths, options.group_by)])
-    return np.asarray(np.isin(test.groups, test.groups[related]))
+def _shares_a_group(test: Manifest, learned: Manifest, group_by: str | None) -> Array:
+    learned_groups = set(group_keys(learned.paths, group_by)) - {None}
+    return np.array([key in learned_groups for key in group_keys(test.paths, group_by)], bool)

@@ -3,18 +3,19 @@
 import numpy as np
 
 from imgtui.engine.arrays import Array, connected_components
-from imgtui.engine.dataset.manifest import TEST
+from imgtui.engine.dataset.manifest import RECORDED, TEST, TOO_ALIKE, TRAIN, UNSPLIT
+from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.dataset.problems import Problem, problem_with_examples
-from imgtui.engine.dataset.selection import Selection
-from imgtui.engine.holdout.placement import Placement
-from imgtui.engine.text import count
+from imgtui.engine.dataset.selection import KEEPING_A_BENCHMARK, Selection
+from imgtui.engine.holdout.placement import Placement, with_a_relative_below
+from imgtui.engine.text import count, some
 
 UNRELATED_PER_EXAMPLE = 8
 
 
-def split_problems(selection: Selection, placement: Placement, group_by: str | None, sealed: Array) -> list[Problem]:
+def split_problems(selection: Selection, placement: Placement, options: SplitOptions, sealed: Array) -> list[Problem]:
     """The selection's problems and those of its placement. `sealed` has the signatures that are sealed on record."""
-    copies, size = selection.copies, len(selection.paths)
+    families, size, group_by = selection.families, len(selection.paths), options.group_by
     problems = list(selection.problems)
 
     def report(kind: str, chosen: Array, words: str, sets: Array | None = None, *, left_out: bool = False) -> None:
@@ -27,33 +28,51 @@ def split_problems(selection: Selection, placement: Placement, group_by: str | N
             sets = np.arange(number) // UNRELATED_PER_EXAMPLE
         else:
             rows = np.flatnonzero(np.isin(sets, sets[chosen]))
+            rows = rows[np.argsort(-np.bincount(sets)[sets[rows]], kind="stable")]  # The largest set comes first.
             sets = sets[rows]
         message = f"{count(number, 'image')} {words}"
         problems.append(
             problem_with_examples(kind, message, selection.paths, rows, sets, left_out=number if left_out else 0)
         )
 
-    linked = connected_components(size, selection.related_pairs())
-    relative = "near-copy or group-mate" if group_by else "near-copy"
-    words = f"with a {relative} in a higher split (train < val < test): left out of the lower."
-    report("leak", placement.leaks, words, linked, left_out=True)
-    words = f"new, with a {relative} in each of two splits: left out."
+    linked = connected_components(size, selection.sure_pairs())
+    relative = "a related picture or one of the same group" if group_by else "a related picture"
+    words = f"left out, because {relative} is in validation or test."
+    has_own_split = bool((selection.folder_splits > TRAIN).any()) and not options.keeps_own_split_whole
+    report("leak", placement.leaks, f"{words} {KEEPING_A_BENCHMARK}" if has_own_split else words, linked, left_out=True)
+    if options.keeps_own_split_whole:
+        kept = with_a_relative_below(np.where(placement.in_use, placement.splits, UNSPLIT), selection.kept_pairs())
+        words = "in validation or test with a related picture on another side: kept, as --copies keep asks."
+        report("leak", kept, words, linked)
+    words = f"left out, because each is new and has {relative} in two splits."
     report("bridge", placement.bridges, words, linked, left_out=True)
-    words = "sealed before you brought test images: kept unseen. `imgtui split DATA --redeal` returns them."
+    words = "from the previous test set: not used. `imgtui split DATA --redeal` returns them."
     report("sealed_before", placement.sealed_before, words, left_out=True)
 
-    family = connected_components(size, copies.pairs)
-    family_sizes = np.bincount(family[placement.in_use], minlength=size)
+    copy_of = connected_components(size, families.copies)
+    copy_counts = np.bincount(copy_of[placement.in_use], minlength=size)
     words = "in families of near-copies: each family is kept on one side of the split."
-    report("near_copy", placement.in_use & (family_sizes[family] > 1), words, family)
-    in_conflict = np.isin(np.arange(size), copies.conflicts)
+    report("near_copy", placement.in_use & (copy_counts[copy_of] > 1), words, copy_of)
+    related = _in_a_wider_family(selection, placement, copy_of)
+    related_families = count(len(np.unique(placement.families[related])), "family")
+    words = f"in {related_families} of related pictures, such as other shots of one object. Each stays on one side."
+    report("related", related, words, placement.families)
+    in_conflict = np.isin(np.arange(size), families.conflicts)
     words = "with a near-copy under another label: all kept. Check the labels."
-    report("near_conflict", in_conflict, words, connected_components(size, copies.conflicts))
+    report("near_conflict", in_conflict, words, connected_components(size, families.conflicts))
+
+    recorded = families.likeness == RECORDED
+    names = some([selection.classes[label] for label in np.unique(selection.labels[recorded])])
     words = (
-        "so like much of their class (a fixed camera?) that near-copies cannot be told: all kept, and split one by "
-        "one. If several show one object or video, use --group-by."
+        f"of {names} are frames of one recording for each class. Neighbouring frames stay together, but a score holds "
+        "for these recordings only. Record each class again, and give that as --test-dir."
     )
-    report("similar", copies.crowded, words)
+    report("one_recording", recorded, words)
+    words = (
+        "too similar to check for duplicates, as from a fixed camera: all kept, and split one by one. If several show "
+        "one object or video, use --group-by."
+    )
+    report("similar", families.likeness == TOO_ALIKE, words)
 
     metadata = selection.metadata
     blank = (metadata["variance"].max(axis=1) < 1e-6) & (np.ptp(metadata["range"], axis=1) == 0)
@@ -69,11 +88,21 @@ def split_problems(selection: Selection, placement: Placement, group_by: str | N
     return problems
 
 
+def _in_a_wider_family(selection: Selection, placement: Placement, copy_of: Array) -> Array:
+    """Whether each image's family was found by more than near-copies, groups or the order of a recording."""
+    families = selection.families
+    pairs = np.concatenate([families.sure, families.better_together])
+    first, second = pairs.T
+    is_wider = (copy_of[first] != copy_of[second]) & (families.likeness[first] != RECORDED)
+    is_wider &= placement.families[first] == placement.families[second]
+    return np.isin(placement.families, placement.families[first[is_wider]])
+
+
 def _hide_sealed(problems: list[Problem], selection: Selection, placement: Placement, on_record: Array) -> None:
     if not any(problem.examples for problem in problems):
         return
-    pixel_hashes, copies = selection.signatures["pixels"], selection.copies
-    look_alike = connected_components(len(pixel_hashes), np.concatenate([copies.pairs, copies.conflicts]))
+    pixel_hashes, families = selection.signatures["pixels"], selection.families
+    look_alike = connected_components(len(pixel_hashes), np.concatenate([families.sure, families.conflicts]))
     in_test = (placement.splits == TEST) | (selection.folder_splits == TEST)
     like_a_test_image = np.isin(look_alike, look_alike[in_test])
     hidden = set(

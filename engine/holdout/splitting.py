@@ -1,25 +1,36 @@
 """Opening a dataset: scan its folder, give each image a split, and store that split."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from imgtui.engine.arrays import NO_PAIRS, Array
 from imgtui.engine.dataset.dataset import Dataset
-from imgtui.engine.dataset.manifest import SPLITS, TEST, TRAIN, UNSPLIT, VAL, Manifest
+from imgtui.engine.dataset.labels import LabelledFiles
+from imgtui.engine.dataset.manifest import DISTINCT, SPLITS, TEST, TRAIN, UNSPLIT, VAL, Manifest
+from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.dataset.problems import Problem, class_problems, unused_fraction, worst_first
 from imgtui.engine.dataset.scan import ScannedFolder, existing_folder, scan_dataset
 from imgtui.engine.dataset.selection import Selection, select_images
+from imgtui.engine.dataset.shortcuts import find_shortcuts
 from imgtui.engine.dataset.statistics import darkness_problems, statistics_of
 from imgtui.engine.errors import InputError
-from imgtui.engine.holdout.lineage import inherited_split
-from imgtui.engine.holdout.placement import place
+from imgtui.engine.holdout import ledger
+from imgtui.engine.holdout.lineage import inherited_split, splits_elsewhere
+from imgtui.engine.holdout.placement import Bonds, History, place, with_a_relative_below
+from imgtui.engine.holdout.predicted import PredictedImages
+from imgtui.engine.holdout.resplit import Resplit, apply_options, refuse_useless_resplit, small_test_problems
 from imgtui.engine.holdout.split_problems import split_problems
 from imgtui.engine.holdout.stored_split import StoredSplit, locked_split, split_file
+from imgtui.engine.images.related.store import keep_descriptions
 from imgtui.engine.progress import Progress, no_progress
 from imgtui.engine.text import some
+
+# If more than this share of the held-out images have a relative in a lower split, leaving images out is no cure.
+MAX_LEAKING_SHARE = 0.2
 
 
 def open_dataset(
@@ -27,8 +38,9 @@ def open_dataset(
     options: Mapping[str, Any] | None = None,
     progress: Progress = no_progress,
     *,
-    resplit: bool = False,
+    resplit: Resplit | None = None,
     save: bool = True,
+    on_listed: Callable[[LabelledFiles], None] | None = None,
 ) -> Dataset:
     """`options` has the fields of `SplitOptions` that the user set. The others are as stored with the split."""
     root = existing_folder(path)
@@ -36,83 +48,124 @@ def open_dataset(
     if given.get("test_dir"):
         given["test_dir"] = str(existing_folder(given["test_dir"], "test folder"))
     with locked_split(root):
-        stored, scanned = _load_and_scan(root, given, progress)
-        before = _contents(stored)
-        _apply_options(stored, given, resplit=resplit)
-        progress("looking for copies", 0, 0)
-        dataset = _split(stored, scanned, given)
-        if save and (_contents(stored) != before or not split_file(root).exists()):
+        stored, scanned = _load_and_scan(root, given, progress, on_listed)
+        before = replace(stored, entries=stored.entries.copy())
+        apply_options(stored, given, resplit)
+        dataset = _split(stored, select_images(scanned, stored.options, progress), given, resplit)
+        if resplit is Resplit.UNUSED:
+            refuse_useless_resplit(before, dataset)
+        if save and (_contents(stored) != _contents(before) or not split_file(root).exists()):
+            test = dataset.manifest.only(TEST)
+            keep_descriptions(test.file_hashes[test.likeness == DISTINCT])
             stored.save()
     return dataset
 
 
-def _load_and_scan(root: Path, given: Mapping[str, Any], progress: Progress) -> tuple[StoredSplit, ScannedFolder]:
+def _load_and_scan(
+    root: Path, given: Mapping[str, Any], progress: Progress, on_listed: Callable[[LabelledFiles], None] | None
+) -> tuple[StoredSplit, ScannedFolder]:
     """A folder without a split of its own may inherit one, and with it a test folder to scan."""
+
+    def scan(stored: StoredSplit) -> ScannedFolder:
+        return scan_dataset(root, replace(stored.options, **given), progress, on_listed)
+
     if split_file(root).exists():
         stored = StoredSplit.load(split_file(root))
-        return stored, scan_dataset(root, given.get("test_dir", stored.options.test_dir), progress)
-    scanned = scan_dataset(root, given.get("test_dir"), progress)
+        return stored, scan(stored)
+    scanned = scan(StoredSplit(root))
     stored = inherited_split(root, scanned.metadata["signature"]) or StoredSplit(root)
     if stored.options.test_dir and "test_dir" not in given:
-        scanned = scan_dataset(root, stored.options.test_dir, progress)
+        scanned = scan(stored)
     return stored, scanned
 
 
 def _contents(stored: StoredSplit) -> tuple[object, ...]:
     """Equal for two states of a split exactly when there is nothing to save."""
-    return stored.options, stored.seed, stored.paths, stored.entries.tobytes()
+    return stored.options, stored.seed, stored.keeps_families, stored.paths, stored.entries.tobytes()
 
 
-def _apply_options(stored: StoredSplit, given: Mapping[str, Any], *, resplit: bool) -> None:
-    options = replace(stored.options, **given)
-    changed = stored.options.needing_a_resplit(given)
-    if changed and stored.runs and not resplit:
-        flags = {name: f"--{name.replace('_', '-')}" for name in changed}
-        old = stored.options.to_json()
-        was = " and ".join(f"{flag} {'none' if old[name] is None else old[name]}" for name, flag in flags.items())
-        raise InputError(
-            f"Runs have used this split, which was made with {was}. To change it, run `imgtui split DATA --redeal` "
-            f"with the new {' and '.join(flags.values())}: no image that a run has used will be sealed."
-        )
-    if resplit or (options != stored.options and not stored.runs):
-        stored.entries["split"] = UNSPLIT
-    if resplit:
-        stored.seed += 1
-    stored.options = options
-
-
-def _split(stored: StoredSplit, scanned: ScannedFolder, given: Mapping[str, Any]) -> Dataset:
-    """Place the scanned images, and bring `stored` up to date with them."""
+def _split(stored: StoredSplit, selection: Selection, given: Mapping[str, Any], resplit: Resplit | None) -> Dataset:
+    """Place the selected images, and bring `stored` up to date with them."""
     root, options = stored.root, stored.options
-    selection = select_images(scanned, options)
     _refuse_one_class(root, selection)
-    entries = stored.entries_for(selection.paths, selection.signatures)
-    selection.signatures["origin"] = entries["signature"]["origin"]
-    placement = place(
-        entries,
-        selection.labels,
-        selection.folder_splits,
-        selection.copies.pairs,
-        selection.group_keys,
-        options,
-        stored.seed,
-    )
+    history = _history(stored, selection, resplit)
+    entries = history.entries
+    refusal = None if stored.keeps_families else _refusal_if_leaking(entries, selection)
+    bonds = _bonds(selection, options, refusal)
+    placement = place(selection.labels, selection.folder_splits, bonds, history, options, stored.seed)
     manifest = selection.to_manifest(placement.splits, placement.families)
     if not placement.in_use.all():
         manifest = manifest.take(placement.in_use)
-    problems = split_problems(selection, placement, options.group_by, stored.sealed_signatures())
+    problems = split_problems(selection, placement, options, stored.sealed_signatures())
     _refuse_unusable_split(root, manifest, problems)
 
     entries["split"] = placement.splits
     entries["folder_split"] = selection.folder_splits
+    entries["used"] &= (placement.splits != TEST) | (resplit is not Resplit.EVERYTHING)
     stored.update(selection.paths, entries)
+    stored.keeps_families = options.finds_relatives and not refusal
 
     statistics = statistics_of(selection.metadata[placement.in_use & (placement.splits == TRAIN)])
     own_splits = [SPLITS[split] for split in (VAL, TEST) if (selection.folder_splits == split).any()]
+    seen = manifest.splits != TEST
+    shortcuts = find_shortcuts(manifest.facts[seen], manifest.labels[seen], manifest.groups[seen], manifest.classes)
+    problems += [Problem("shortcut", shortcut.message()) for shortcut in shortcuts]
     problems += class_problems(manifest) + darkness_problems(statistics)
     problems += [unused_fraction(split) for split in own_splits if f"{split}_fraction" in given]
-    folders = scanned.labelled.folders
-    return Dataset(root, stored.lineage, options, manifest, statistics, worst_first(problems), folders, own_splits)
+    if "test" not in own_splits:
+        problems += small_test_problems(manifest, stored)
+    if refusal:
+        problems.insert(0, Problem("leak", refusal))
+    leaking = with_a_relative_below(np.where(placement.in_use, placement.splits, UNSPLIT), selection.kept_pairs())
+    return Dataset(
+        root=root,
+        lineage=stored.lineage,
+        options=options,
+        manifest=manifest,
+        statistics=statistics,
+        problems=worst_first(problems),
+        own_splits=own_splits,
+        shortcuts=shortcuts,
+        leaking_validation=int((leaking & (placement.splits == VAL)).sum()),
+        refusal=refusal,
+    )
+
+
+def _history(stored: StoredSplit, selection: Selection, resplit: Resplit | None) -> History:
+    signatures = selection.signatures
+    entries, never_seen = stored.entries_for(selection.paths, signatures)
+    signatures["origin"] = entries["signature"]["origin"]
+    rows = np.flatnonzero((entries["split"] == UNSPLIT) & (selection.folder_splits <= TRAIN))
+    if len(rows) and not resplit and not (selection.folder_splits == TEST).any():
+        entries["split"][rows] = splits_elsewhere(stored, signatures[rows], never_seen[rows])
+    predicted = np.zeros(len(entries), bool)
+    predicted[rows] = PredictedImages(stored.lineage).among(signatures[rows])
+    if resplit is Resplit.EVERYTHING:
+        return History(entries, ledger.count_looks(signatures) > 0, predicted)
+    return History(entries, entries["used"].copy(), predicted)
+
+
+def _refusal_if_leaking(entries: Array, selection: Selection) -> str | None:
+    """For a split that was made without a search for relatives. The user's own folders are not for imgtui to redo."""
+    splits = np.where(selection.folder_splits <= TRAIN, entries["split"], UNSPLIT)
+    pairs = np.concatenate([selection.families.sure, selection.families.likely])
+    leaking, held_out = int(with_a_relative_below(splits, pairs).sum()), int((splits > TRAIN).sum())
+    if leaking <= MAX_LEAKING_SHARE * held_out:
+        return None
+    return (
+        f"The stored split leaks: {leaking:,} of its {held_out:,} validation and test images have a related picture "
+        "on another side, which inflates every score. Make a new split with `imgtui split DATA --restart`."
+    )
+
+
+def _bonds(selection: Selection, options: SplitOptions, refusal: str | None) -> Bonds:
+    sure, likely = selection.families.sure, selection.families.better_together
+    if refusal:  # No run will train on this split, so nothing is left out of it.
+        return Bonds(NO_PAIRS, selection.group_keys, np.concatenate([sure, likely]))
+    if options.keeps_own_split_whole:
+        in_own_folder = (selection.folder_splits[sure] > TRAIN).any(axis=1)
+        return Bonds(sure[~in_own_folder], selection.group_keys, np.concatenate([sure[in_own_folder], likely]))
+    return Bonds(sure, selection.group_keys, likely)
 
 
 def _why_left_out(problems: list[Problem]) -> str:

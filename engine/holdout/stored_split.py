@@ -57,6 +57,8 @@ class StoredSplit:
     options: SplitOptions = field(default_factory=SplitOptions)
     seed: int = 42
     runs: int = 0
+    # Whether related pictures are known to be on one side. Format 1 looked only for near-copies.
+    keeps_families: bool = True
     # One path and one ENTRY for each image.
     paths: list[str] = field(default_factory=list)
     entries: Array = field(default_factory=lambda: np.zeros(0, ENTRY))
@@ -70,6 +72,7 @@ class StoredSplit:
             options=SplitOptions.from_json(header["options"]),
             seed=header["seed"],
             runs=header["runs"],
+            keeps_families=header["format"] > 1 and header["keeps_families"],
             paths=columns["paths"],
             entries=columns["entries"].view(ENTRY),
         )
@@ -81,6 +84,7 @@ class StoredSplit:
             "options": self.options.to_json(),
             "seed": self.seed,
             "runs": self.runs,
+            "keeps_families": self.keeps_families,
             "images": len(self.signatures_inside()),
             "saved": time.time(),
         }
@@ -94,6 +98,7 @@ class StoredSplit:
     def track(self, paths: Sequence[str], signatures: Array) -> Array:
         """Each image's position here, or -1: by content, then by path, then as a re-saved copy of one that is gone."""
         found = SignatureIndex(self.signatures).find_same(signatures)
+        self._part_twins(paths, found)
         unmatched = np.flatnonzero(found < 0)
         if not len(unmatched):
             return found
@@ -107,12 +112,20 @@ class StoredSplit:
             found[row] = by_path.get(paths[row], by_path.get(_without_suffix(paths[row]), -1))
 
         unmatched = np.flatnonzero(found < 0)
-        pairs = SignatureIndex(self.signatures[gone]).near_pairs(signatures[unmatched])
-        found[unmatched[pairs[:, 0]]] = gone[pairs[:, 1]]
+        originals = SignatureIndex(self.signatures[gone]).find_copy(signatures[unmatched])
+        found[unmatched[originals >= 0]] = gone[originals[originals >= 0]]
         return found
 
-    def entries_for(self, paths: Sequence[str], signatures: Array) -> Array:
-        """An ENTRY for each image, with what is remembered of it."""
+    def _part_twins(self, paths: Sequence[str], found: Array) -> None:
+        """Under `--copies keep`, identical files may lie in two splits, and only their paths tell them apart."""
+        if self.options.keeps_own_split_whole:
+            pixel_hashes = self.signatures["pixels"].tolist()
+            entry_of = {key: entry for entry, key in enumerate(zip(self.paths, pixel_hashes, strict=True))}
+            for row in np.flatnonzero(found >= 0).tolist():
+                found[row] = entry_of.get((paths[row], pixel_hashes[found[row]]), found[row])
+
+    def entries_for(self, paths: Sequence[str], signatures: Array) -> tuple[Array, Array]:
+        """An ENTRY for each image, with what is remembered of it, and which images have never been seen."""
         found = self.track(paths, signatures)
         is_known = found >= 0
         entries = np.zeros(len(paths), ENTRY)
@@ -127,7 +140,7 @@ class StoredSplit:
         same_picture = is_known.copy()
         same_picture[changed] = distances < EDITED_DISTANCE
         entries["signature"]["origin"][same_picture] = old["origin"][same_picture]
-        return entries
+        return entries, ~is_known
 
     def update(self, paths: list[str], entries: Array) -> None:
         """Images that are gone stay on record, and get their old split back if they return."""

@@ -9,9 +9,11 @@ import numpy as np
 
 from imgtui.engine.arrays import Array
 from imgtui.engine.dataset.dataset import Dataset
-from imgtui.engine.dataset.manifest import TEST, TRAIN, VAL
-from imgtui.engine.holdout import ledger
-from imgtui.engine.holdout.stored_split import changing_split
+from imgtui.engine.dataset.manifest import TEST, TRAIN, VAL, Manifest
+from imgtui.engine.dataset.renames import renamed
+from imgtui.engine.errors import DamagedError, InputError
+from imgtui.engine.holdout import ledger, spent
+from imgtui.engine.holdout.stored_split import StoredSplit, changing_split, split_file
 from imgtui.engine.images.signatures import SignatureIndex
 
 
@@ -23,20 +25,45 @@ class Relabelled:
     as_suggested: int
 
 
-def record_use(dataset: Dataset) -> Relabelled:
-    """Note that a run trains and validates on the dataset."""
+@dataclass(frozen=True)
+class TestImages:
+    total: int
+    spent: int
+
+
+def count_relabelled(dataset: Dataset) -> Relabelled:
     used = dataset.manifest.only(TRAIN, VAL)
+    stored = StoredSplit.load(split_file(dataset.root))
+    entries = stored.entries[stored.track(used.paths, used.signatures)]
     labels = _label_hashes(used.classes)[used.labels]
-    with changing_split(dataset.root) as stored:
-        entries = stored.entries
-        rows = SignatureIndex(stored.signatures).find_same(used.signatures)
-        first_labels = np.where(entries["first_label"][rows] == 0, labels, entries["first_label"][rows])
-        entries["first_label"][rows] = first_labels
-        entries["used"][rows] = True
+    changed = (used.splits == VAL) & (_first_labels(entries, used) != labels)
+    return Relabelled(int(changed.sum()), int((changed & (entries["suggested_label"] == labels)).sum()))
+
+
+def record_use(root: Path, manifest: Manifest) -> None:
+    """Note that a run is about to learn from its training and validation images."""
+    used = manifest.only(TRAIN, VAL)
+    with changing_split(root) as stored:
+        rows = stored.track(used.paths, used.signatures)
+        used, rows = used.take(rows >= 0), rows[rows >= 0]
+        if (stored.entries["split"][rows] == TEST).any():
+            raise InputError("The split has changed since this run was made, and seals some of its images. Start anew.")
+        stored.entries["first_label"][rows] = _first_labels(stored.entries[rows], used)
+        stored.entries["used"][rows] = True
         stored.runs += 1
-    changed = (used.splits == VAL) & (first_labels != labels)
-    as_suggested = changed & (entries["suggested_label"][rows] == labels)
-    return Relabelled(int(changed.sum()), int(as_suggested.sum()))
+
+
+def count_test_images(root: Path, at_training: Manifest) -> TestImages:
+    """As the dataset was last read, or else as a run knew it. It is quick, and so it counts no relatives as spent."""
+    try:
+        entries = StoredSplit.load(split_file(root)).entries
+    except DamagedError:
+        signatures = at_training.only(TEST).signatures
+    else:
+        entries = entries[entries["present"] & (entries["split"] == TEST)]
+        users_own = entries["folder_split"] == TEST
+        signatures = entries["signature"][users_own] if users_own.any() else entries["signature"]
+    return TestImages(len(signatures), int((ledger.count_looks(signatures, near=False) > 0).sum()))
 
 
 def record_suggestions(root: Path, signatures: Array, labels: list[str]) -> None:
@@ -47,13 +74,28 @@ def record_suggestions(root: Path, signatures: Array, labels: list[str]) -> None
 
 
 def retire_evaluated(dataset: Dataset) -> int:
-    """Turn the test images that have been looked at into training images, and return their number."""
+    """Turn the spent test images into training images, and return their number."""
+    test = dataset.manifest.only(TEST)
+    test = test.take(spent.count_looks(test, dataset.root) > 0)
     with changing_split(dataset.root) as stored:
-        sealed = np.flatnonzero((stored.entries["split"] == TEST) & stored.entries["present"])
-        evaluated = sealed[ledger.count_looks(stored.signatures[sealed]) > 0]
-        stored.entries["retired"][evaluated] = True
-        stored.entries["split"][evaluated] = TRAIN
-    return len(evaluated)
+        entries = stored.entries
+        evaluated = ledger.count_looks(stored.signatures, near=False) > 0
+        evaluated[stored.track(test.paths, test.signatures)] = True
+        evaluated &= (entries["split"] == TEST) & entries["present"]
+        entries["retired"][evaluated] = True
+        entries["split"][evaluated] = TRAIN
+    return int(evaluated.sum())
+
+
+def _first_labels(entries: Array, images: Manifest) -> Array:
+    """Each image's label when a run first used it, under the name that the class has today."""
+    classes = _label_hashes(images.classes)
+    labels = classes[images.labels]
+    first = np.where(entries["first_label"] == 0, labels, entries["first_label"])
+    for old, new in renamed(first, labels, np.setdiff1d(first, classes)).items():
+        if new not in entries["first_label"]:
+            first[first == old] = new
+    return first
 
 
 def _label_hashes(names: Sequence[str]) -> Array:

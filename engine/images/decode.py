@@ -72,6 +72,8 @@ class Picture:
     # A picture deeper than 8 bits has the file's own `values`, (height, width, channels). `image` is their gray, in F.
     depth: str | None = None
     values: NDArray[np.float32] | None = None
+    # The file as Pillow opened it, for its format and its tags.
+    opened: Image.Image | None = None
 
 
 def decode(source: Source, shape: Shape) -> NDArray[np.uint8]:
@@ -102,12 +104,8 @@ def read(source: Source, at_least: int | None = None) -> Picture:
     # Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles it if it lies on its side.
     content = source if isinstance(source, bytes) else Path(source).read_bytes()
     with open_header(io.BytesIO(content)) as file:
-        if at_least and file.format in ("JPEG", "MPO"):
-            return _read_reduced_jpeg(file, at_least)
-        if _is_16_bit_colour(file, content) and (picture := _read_16_bit_colour(file, content)):
-            return picture
-        file.load()
-        return _to_picture(_turn_upright(file), file.size)
+        picture = _read_file(file, content, at_least)
+        return Picture(picture.image, picture.full_size, picture.depth, picture.values, file)
 
 
 def open_header(source: str | Path | IO[bytes]) -> ImageFile.ImageFile:
@@ -121,6 +119,15 @@ def open_header(source: str | Path | IO[bytes]) -> ImageFile.ImageFile:
         image.close()
         raise ValueError(too_large)
     return image
+
+
+def _read_file(file: ImageFile.ImageFile, content: bytes, at_least: int | None) -> Picture:
+    if at_least and file.format in ("JPEG", "MPO"):
+        return _read_reduced_jpeg(file, at_least)
+    if _is_16_bit_colour(file, content) and (picture := _read_16_bit_colour(file, content)):
+        return picture
+    file.load()
+    return _to_picture(_turn_upright(file), file.size)
 
 
 def _read_reduced_jpeg(file: ImageFile.ImageFile, at_least: int) -> Picture:

@@ -10,8 +10,9 @@ from PIL import Image, ImageFile
 
 from imgtui.engine.arrays import Array
 from imgtui.engine.errors import InputError
-from imgtui.engine.images.decode import Shape, decode
-from imgtui.engine.images.metadata import read_metadata, why_unreadable
+from imgtui.engine.images.decode import Shape, decode, read
+from imgtui.engine.images.metadata import Scan, read_metadata, why_unreadable
+from imgtui.engine.images.related.description import DESCRIPTION, MIN_DECODED_SIDE
 from imgtui.engine.images.walk import Skipped, walk
 
 Input = str | Path | Image.Image
@@ -21,6 +22,9 @@ Input = str | Path | Image.Image
 class Decoded:
     pixels: Array
     signatures: Array
+    facts: Array
+    # A DESCRIPTION for each picture if they were asked for, and otherwise none.
+    descriptions: Array
     # Why a picture cannot be used, by its position.
     errors: dict[int, str]
 
@@ -44,8 +48,8 @@ def file_of_unloaded(image: Image.Image) -> str | None:
     return None
 
 
-def decode_inputs(sources: list[str | Image.Image], shape: Shape) -> Decoded:
-    scan = read_metadata(sources)
+def decode_inputs(sources: list[str | Image.Image], shape: Shape, describe: bool) -> Decoded:
+    scan = read_metadata(sources, describe=describe)
     pixels = np.zeros((len(sources), shape.height, shape.width, shape.channels), np.uint8)
     readable = np.delete(np.arange(len(sources)), list(scan.errors))
     if scan.pixels is not None and scan.pixels.shape[1:] == pixels.shape[1:]:
@@ -57,7 +61,24 @@ def decode_inputs(sources: list[str | Image.Image], shape: Shape) -> Decoded:
                     pixels[row] = decode(sources[row], shape)
                 except Exception as error:
                     scan.errors[row] = why_unreadable(error)
-    return Decoded(pixels, scan.metadata["signature"].copy(), scan.errors)
+    descriptions = _describe(sources, scan) if describe else np.zeros(0, DESCRIPTION)
+    return Decoded(pixels, scan.metadata["signature"].copy(), scan.metadata["facts"].copy(), descriptions, scan.errors)
+
+
+def _describe(sources: list[str | Image.Image], scan: Scan) -> Array:
+    from imgtui.engine.images.related.describe import describe
+
+    descriptions = np.zeros(len(sources), DESCRIPTION)
+    with warnings.catch_warnings(action="ignore"):
+        for row, source in enumerate(sources):
+            if row in scan.descriptions:
+                descriptions[row] = scan.descriptions[row]
+            elif row not in scan.errors:
+                try:
+                    descriptions[row] = describe(read(source, MIN_DECODED_SIDE).image)
+                except Exception as error:
+                    scan.errors[row] = why_unreadable(error)
+    return descriptions
 
 
 def _files_under(folder: Path) -> list[str]:

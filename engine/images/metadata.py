@@ -1,29 +1,33 @@
-"""What one quick decode tells of a file: its signature, its size, and the mean and variance of its pixels."""
+"""What one quick decode tells of a file: its signature, its facts, and the mean and variance of its pixels."""
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from imgtui.engine.arrays import Array
-from imgtui.engine.images.decode import read
+from imgtui.engine.images.decode import Picture, read
+from imgtui.engine.images.file_facts import FACTS, FactsRow, read_facts
+from imgtui.engine.images.related.description import MIN_DECODED_SIDE
 from imgtui.engine.images.signatures import SIGNATURE, content_hash
 from imgtui.engine.images.thumbnails import MAX_RADIUS, SIDE
 
 # Pictures of up to this many pixels are trained on at their own size, so the scan's decode is kept.
 SMALL_AREA = 64 * 64
+# A JPEG is decoded at the smallest scale that keeps each side this long.
+QUICK_SIDE = 64
+# From this size on, decoding costs more than describing, so the scan's decode serves the search for relatives too.
+LARGE_AREA = 2**20
 DEPTHS = (None, "integer", "float")
 METADATA = np.dtype(
     [
         # The file's size and its two times of change.
         ("stamp", "<i8", 3),
         ("signature", SIGNATURE),
-        # Width and height.
-        ("size", "<i4", 2),
-        ("colour", "?"),
+        ("facts", FACTS),
         # The pixel hash is of a reduced-scale decode.
         ("reduced", "?"),
         # A position in DEPTHS.
@@ -45,6 +49,8 @@ class Scan:
     errors: dict[int, str]
     # The pixels of the readable files, if all are small and of one shape.
     pixels: Array | None = None
+    # The descriptions of the large pictures, by position.
+    descriptions: dict[int, Array] = field(default_factory=dict)
 
 
 class _Reading(NamedTuple):
@@ -52,31 +58,36 @@ class _Reading(NamedTuple):
 
     file_hash: int
     pixel_hash: int
-    size: tuple[int, int]
-    colour: bool
+    facts: FactsRow
     reduced: bool
     depth: int
     thumbnail: bytes
     # The histogram of an 8-bit picture, or the range, mean and variance of a deeper one.
     levels: Any
     pixels: Array | None
+    description: Array | None
 
 
-def read_metadata(sources: Sequence[str | Image.Image], at_least: int | None = 64) -> Scan:
+def read_metadata(
+    sources: Sequence[str | Image.Image], at_least: int | None = QUICK_SIDE, describe: bool = False
+) -> Scan:
     readings, errors = [], {}
     with warnings.catch_warnings(action="ignore"):
         for position, source in enumerate(sources):
             try:
-                readings.append(_read_one(source, at_least))
+                readings.append(_read_one(source, at_least, describe))
             except Exception as error:  # Pillow's plugins raise every kind.
                 errors[position] = why_unreadable(error)
     metadata = np.zeros(len(sources), METADATA)
+    readable = np.delete(np.arange(len(sources)), list(errors))
     if readings:
-        metadata[np.delete(np.arange(len(sources)), list(errors))] = _tabulate(readings)
+        metadata[readable] = _tabulate(readings)
     small = [reading.pixels for reading in readings if reading.pixels is not None]
     if len(small) == len(readings) and len({pixels.shape for pixels in small}) == 1:
         return Scan(metadata, errors, np.stack(small))
-    return Scan(metadata, errors)
+    described = zip(readable.tolist(), readings, strict=True)
+    descriptions = {row: reading.description for row, reading in described if reading.description is not None}
+    return Scan(metadata, errors, descriptions=descriptions)
 
 
 def why_unreadable(error: Exception) -> str:
@@ -87,7 +98,7 @@ def why_unreadable(error: Exception) -> str:
     return getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__
 
 
-def _read_one(source: str | Image.Image, at_least: int | None) -> _Reading:
+def _read_one(source: str | Image.Image, at_least: int | None, describe: bool) -> _Reading:
     if isinstance(source, Image.Image):
         file_hash, picture = 0, read(source)
     else:
@@ -114,7 +125,18 @@ def _read_one(source: str | Image.Image, at_least: int | None) -> _Reading:
         levels = _deep_levels(picture.values)
     pixel_hash = content_hash(f"{picture.full_size} {image.mode} {content_hash(raw)}".encode())
     depth = DEPTHS.index(picture.depth)
-    return _Reading(file_hash, pixel_hash, picture.full_size, colour, reduced, depth, _thumbnail(image), levels, pixels)
+    facts = read_facts(picture.opened or picture.image, picture.full_size, colour)
+    description = _describe_if_large(picture) if describe else None
+    return _Reading(file_hash, pixel_hash, facts, reduced, depth, _thumbnail(image), levels, pixels, description)
+
+
+def _describe_if_large(picture: Picture) -> Array | None:
+    width, height = picture.full_size
+    if width * height < LARGE_AREA or min(picture.image.size) < MIN_DECODED_SIDE:
+        return None
+    from imgtui.engine.images.related.describe import describe
+
+    return describe(picture.image)
 
 
 def _is_gray(image: Image.Image) -> bool:
@@ -140,13 +162,15 @@ def _thumbnail(image: Image.Image) -> bytes:
 def _tabulate(readings: list[_Reading]) -> Array:
     """The arithmetic is done for many files at once, since a NumPy call costs as much as a small decode."""
     metadata = np.zeros(len(readings), METADATA)
-    metadata["size"] = [reading.size for reading in readings]
-    metadata["colour"] = [reading.colour for reading in readings]
+    metadata["facts"] = [reading.facts for reading in readings]
     metadata["reduced"] = [reading.reduced for reading in readings]
     metadata["depth"] = [reading.depth for reading in readings]
 
     deep = metadata["depth"] > 0
-    for rows in (np.flatnonzero(metadata["colour"] & ~deep), np.flatnonzero(~metadata["colour"] & ~deep)):
+    for rows in (
+        np.flatnonzero(metadata["facts"]["colour"] & ~deep),
+        np.flatnonzero(~metadata["facts"]["colour"] & ~deep),
+    ):
         if len(rows):
             metadata["mean"][rows], metadata["variance"][rows] = _moments([readings[row].levels for row in rows])
     for row in np.flatnonzero(deep):
@@ -159,7 +183,7 @@ def _tabulate(readings: list[_Reading]) -> Array:
     thumbnails = np.frombuffer(b"".join(reading.thumbnail for reading in readings), np.float32)
     signatures["thumbnail"] = _stretch_contrast(thumbnails.reshape(len(readings), -1))
     # Deep gray may be in any unit. Deep colour has 16 bits, and must match its 8-bit copies.
-    deep_colour = np.where(metadata["colour"][:, None], metadata["mean"] / 257, 128)
+    deep_colour = np.where(metadata["facts"]["colour"][:, None], metadata["mean"] / 257, 128)
     signatures["mean_colour"] = np.rint(np.where(deep[:, None], deep_colour, metadata["mean"] * 255))
     return metadata
 

@@ -37,11 +37,7 @@ def load_pixels(
         results = in_parallel(decode_unchanged, [(files[part], file_hashes[positions[part]], shape) for part in parts])
         for pixels, changed in results:
             if changed:
-                changed += [file for _, also_changed in results for file in also_changed]
-                raise InputError(
-                    f"{count(len(changed), 'image')} changed or vanished since the folder was read: {some(changed)}. "
-                    "Put the files back, or start a new run on the folder as it is now."
-                )
+                raise files_changed(changed + [file for _, also_changed in results for file in also_changed])
             yield pixels
 
     return pixel_cache(shape).rows(file_hashes, decode_rows, "decoding", progress)
@@ -65,15 +61,28 @@ def decode_unchanged(files: list[str], file_hashes: Array, shape: Shape) -> tupl
     changed = []
     with warnings.catch_warnings(action="ignore"):
         for row, file, expected in zip(pixels, files, file_hashes.tolist(), strict=True):
-            try:
-                content = Path(file).read_bytes()
-            except OSError:
-                content = b""
-            if content_hash(content) == expected:
-                row[:] = decode(content, shape)
-            else:
+            content = read_unchanged(file, expected)
+            if content is None:
                 changed.append(file)
+            else:
+                row[:] = decode(content, shape)
     return pixels, changed
+
+
+def read_unchanged(file: str, file_hash: int) -> bytes | None:
+    """None if the file is gone, or has another hash now."""
+    try:
+        content = Path(file).read_bytes()
+    except OSError:
+        return None
+    return content if content_hash(content) == file_hash else None
+
+
+def files_changed(files: list[str]) -> InputError:
+    return InputError(
+        f"{count(len(files), 'image')} changed or vanished since the folder was read: {some(files)}. "
+        "Put the files back, or start a new run on the folder as it is now."
+    )
 
 
 def load_for_display(path: Path, width: int, height: int, typical: Shape, file_hash: int | None = None) -> Array | None:

@@ -11,6 +11,7 @@ import os
 import shutil
 import zlib
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -74,8 +75,10 @@ def concatenate_rows(parts: list[Rows], dtype: DTypeLike, order: Array | None = 
 
 
 class RowCache:
-    def __init__(self, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> None:
-        stem = storage.cache() / "rows" / f"{name}-{'x'.join(map(str, shape))}-v{storage.CACHE_VERSION}"
+    def __init__(self, name: str, shape: tuple[int, ...], dtype: DTypeLike, folder: Path | None = None) -> None:
+        """Rows in a `folder` of their own are no part of the cache, and outlive its versions."""
+        cached = storage.cache() / "rows" / f"{name}-{'x'.join(map(str, shape))}-v{storage.CACHE_VERSION}"
+        stem = folder / name if folder else cached
         self._data = stem.with_suffix(".data")
         self._index = stem.with_suffix(".index")
         self._lock = stem.with_suffix(".lock")
@@ -95,6 +98,16 @@ class RowCache:
         if (places < 0).any():  # The cache has been cleared meanwhile.
             return on_the_fly
         return LazyRows(shape, self._dtype, lambda positions: read(places[positions]))
+
+    def existing(self, keys: Array) -> tuple[Array, Rows]:
+        """Which keys have a row, and those rows."""
+        places, read = self._locate(keys, verify=True)
+        found = places[places >= 0]
+        return places >= 0, LazyRows((len(found), *self._shape), self._dtype, lambda positions: read(found[positions]))
+
+    def keys(self) -> Array:
+        length = self._length()
+        return np.fromfile(self._index, INDEX_ENTRY, length)["key"] if length else np.zeros(0, np.uint64)
 
     def add(self, keys: Array, rows: Array) -> bool:
         """False if the disk is full."""
@@ -138,9 +151,11 @@ class RowCache:
 
     def _locate(self, keys: Array, *, verify: bool) -> tuple[Array, Callable[[Array], Array]]:
         """Each key's place in the file or -1, and a function that reads places."""
+        if not self._length():
+            return np.full(len(keys), -1), np.asarray
         with storage.locked(self._lock):
             length = self._length()
-            if not length:
+            if not length:  # The cache has been cleared meanwhile.
                 return np.full(len(keys), -1), np.asarray
             entries = np.fromfile(self._index, INDEX_ENTRY, length)
             with self._data.open("rb") as file:

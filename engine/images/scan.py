@@ -10,14 +10,16 @@ from imgtui.engine.arrays import Array, find_last
 from imgtui.engine.errors import DamagedError
 from imgtui.engine.helper import in_parallel
 from imgtui.engine.images.decode import Shape
-from imgtui.engine.images.metadata import METADATA, Scan, read_metadata
+from imgtui.engine.images.metadata import METADATA, QUICK_SIDE, Scan, read_metadata
 from imgtui.engine.images.pixels import pixel_cache, split_into_jobs
+from imgtui.engine.images.related.store import description_cache
 from imgtui.engine.images.signatures import SignatureIndex
 from imgtui.engine.images.walk import File
 from imgtui.engine.progress import Progress
 
 
-def scan_files(root: Path, files: Sequence[File], progress: Progress) -> Scan:
+def scan_files(root: Path, files: Sequence[File], progress: Progress, *, describe: bool) -> Scan:
+    """With `describe`, large photos are described as well, which spares the search for relatives a decode."""
     paths = [file.path for file in files]
     stamps = np.fromiter((number for file in files for number in file[1:]), np.int64).reshape(-1, 3)
     cache_file = storage.cache() / "scans" / f"{storage.name_for(root, storage.CACHE_VERSION)}.zip"
@@ -26,7 +28,7 @@ def scan_files(root: Path, files: Sequence[File], progress: Progress) -> Scan:
     # An unreadable file keeps an empty stamp, and so is tried again each time.
     stale = np.flatnonzero((metadata["stamp"] != stamps).any(axis=1))
     batches = [stale[part] for part in split_into_jobs(stamps[stale, 0].tolist())]
-    jobs = [([f"{root}/{paths[row]}" for row in rows],) for rows in batches]
+    jobs = [([f"{root}/{paths[row]}" for row in rows], QUICK_SIDE, describe) for rows in batches]
     errors: dict[int, str] = {}
     done = 0
     for rows, scan in zip(batches, in_parallel(read_metadata, jobs), strict=True):
@@ -38,6 +40,9 @@ def scan_files(root: Path, files: Sequence[File], progress: Progress) -> Scan:
             _, height, width, channels = scan.pixels.shape
             file_hashes = np.delete(scan.metadata["signature"]["file"], list(scan.errors))
             pixel_cache(Shape(width, height, channels)).add(file_hashes, scan.pixels)
+        if scan.descriptions:
+            file_hashes = scan.metadata["signature"]["file"][list(scan.descriptions)]
+            description_cache().add(file_hashes, np.stack(list(scan.descriptions.values())))
         done += len(rows)
         progress("reading images", done, len(stale))
     if len(stale) > len(errors):
@@ -52,6 +57,8 @@ def _cached_metadata(cache_file: Path, paths: list[str]) -> Array:
     try:
         _, cached = storage.read_table(cache_file)
     except DamagedError:
+        return metadata
+    if cached["metadata"].dtype != METADATA:
         return metadata
     if cached["paths"] == paths:
         return np.asarray(cached["metadata"])
@@ -70,7 +77,7 @@ def _may_equal_another(metadata: Array) -> Array:
     in_other_file = signatures["file"][twins] != signatures["file"][reduced]
     like_a_reduced_file = reduced[np.isin(twins, twins[in_other_file])]
 
-    sizes = metadata["size"] @ np.array([2**32, 1])
+    sizes = metadata["facts"]["width"].astype(np.int64) << 32 | metadata["facts"]["height"]
     reduced, whole = reduced[np.isin(sizes[reduced], sizes[whole])], whole[np.isin(sizes[whole], sizes[reduced])]
     pairs = SignatureIndex(signatures[whole]).near_pairs(signatures[reduced])
     first, second = reduced[pairs[:, 0]], whole[pairs[:, 1]]

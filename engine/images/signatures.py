@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from imgtui.engine.arrays import NO_PAIRS, Array, find_last
-from imgtui.engine.images.thumbnails import SIDE, near_pairs_between, to_vectors
+from imgtui.engine.images.near_copies import Thumbnails, near_pairs_between
+from imgtui.engine.images.recognition import resaved_frames, shrunk_copies
+from imgtui.engine.images.thumbnails import SIDE, to_vectors
 
 SIGNATURE = np.dtype(
     [
@@ -50,17 +52,27 @@ class SignatureIndex:
         """Pairs of a position in `signatures` and that of a known near-copy."""
         if not len(signatures) or not len(self.signatures):
             return NO_PAIRS
-        radii, known_radii = signatures["match_radius"], self.signatures["match_radius"]
-        return near_pairs_between(to_vectors(signatures), radii, self._vectors, known_radii)
+        return near_pairs_between(_thumbnails_of(signatures), self._thumbnails)
 
-    def find_copy(self, signatures: Array) -> Array:
-        """For each signature, the position of a known picture of which it is an exact or a near copy, or -1."""
+    def find_copy(self, signatures: Array, *, may_be_shrunk: Array | bool = True) -> Array:
+        """For each signature, the position of a known picture of which it is a copy of any kind, or -1.
+
+        The search for shrunk copies is slow, so `may_be_shrunk` can limit it to some of the signatures.
+        """
         found = self.find_same(signatures)
         unmatched = np.flatnonzero(found < 0)
         pairs = self.near_pairs(signatures[unmatched])
         found[unmatched[pairs[:, 0]]] = pairs[:, 1]
+        for search, worth_trying in ((resaved_frames, True), (shrunk_copies, may_be_shrunk)):
+            unmatched = np.flatnonzero((found < 0) & worth_trying)
+            if len(unmatched):
+                found[unmatched] = search(signatures[unmatched], self.signatures)
         return found
 
     @cached_property
-    def _vectors(self) -> Array:
-        return to_vectors(self.signatures)
+    def _thumbnails(self) -> Thumbnails:
+        return _thumbnails_of(self.signatures)
+
+
+def _thumbnails_of(signatures: Array) -> Thumbnails:
+    return Thumbnails(to_vectors(signatures), signatures["match_radius"])

@@ -4,11 +4,9 @@ Two thumbnails are of one picture when they lie within the match radius of both.
 pictures resemble each other anyway, and is zero for a fixed camera, where likeness says nothing about copying.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from imgtui.engine.arrays import NO_PAIRS, Array, in_batches
+from imgtui.engine.arrays import Array, in_batches
 
 SIDE = 16
 # A vector has the thumbnail's detail, and then three values for its colour and one for its brightness.
@@ -20,10 +18,6 @@ SURE_DISTANCE = 0.075
 MOVEMENT = 0.033
 # A picture whose ordinary neighbours are closer than this has no radius.
 CROWDED_DISTANCE = 0.25
-LEAF_SIZE = 512
-TREES = 6
-# A few links each hold a family together, and all of them would grow with its square.
-MAX_LINKS = 16
 
 
 def to_vectors(signatures: Array) -> Array:
@@ -46,28 +40,10 @@ def match_radii(vectors: Array, classes: int) -> Array:
     rank = min(max(12, len(sample) // (3 * classes)), len(sample) // 2)
     squared = np.empty(len(vectors), np.float32)
     for start in range(0, len(vectors), 4096):
-        to_sample = _squared_distances(vectors[start : start + 4096], sample)
+        to_sample = squared_distances(vectors[start : start + 4096], sample)
         squared[start : start + 4096] = np.partition(to_sample, rank, axis=1)[:, rank]
     blank = ~vectors[:, :DETAIL].any(axis=1)
     return np.where((squared < CROWDED_DISTANCE**2) | blank, 0, np.minimum(0.2 * squared, MAX_RADIUS))
-
-
-def near_pairs_within(vectors: Array, radii: Array) -> Array:
-    """The pairs of near-copies, lower position first. Time grows as n log n."""
-    found = [NO_PAIRS]
-    for leaf in _leaves(vectors, np.flatnonzero(radii > 0)):
-        pairs = leaf[_pairs_within_radius(vectors[leaf], radii[leaf], vectors[leaf], radii[leaf])]
-        found.append(np.sort(pairs[pairs[:, 0] != pairs[:, 1]], axis=1))
-    return _without_second_shots(found, vectors, vectors)
-
-
-def near_pairs_between(queries: Array, radii: Array, known: Array, known_radii: Array) -> Array:
-    """The pairs of a position in `queries` and that of a near-copy in `known`."""
-    found = [NO_PAIRS]
-    for new, old in _blocks_to_compare(queries, known):
-        pairs = _pairs_within_radius(queries[new], radii[new], known[old], known_radii[old])
-        found.append(np.stack([new[pairs[:, 0]], old[pairs[:, 1]]], axis=1))
-    return _without_second_shots(found, queries, known)
 
 
 def _detail_filter() -> Array:
@@ -78,65 +54,18 @@ def _detail_filter() -> Array:
     return np.asarray((detail - detail.mean(axis=0)).T, np.float32)
 
 
-def _blocks_to_compare(queries: Array, known: Array) -> Iterator[tuple[Array, Array]]:
-    """Everything with everything if one side is small, and otherwise what shares a leaf."""
-    new, old = np.arange(len(queries)), np.arange(len(known))
-    if min(len(new), len(old)) <= LEAF_SIZE * TREES:
-        for some_new in np.array_split(new, len(new) // 1024 + 1):
-            for some_old in np.array_split(old, len(old) // 4096 + 1):
-                yield some_new, some_old
-    else:
-        for leaf in _leaves(np.concatenate([queries, known]), np.arange(len(new) + len(old))):
-            yield leaf[leaf < len(new)], leaf[leaf >= len(new)] - len(new)
-
-
-def _leaves(vectors: Array, rows: Array) -> Iterator[Array]:
-    """Small sets of rows, such that close vectors almost surely share one: the leaves of random projection trees."""
-    depth = max(0, int(np.ceil(np.log2(max(len(rows), 1) / LEAF_SIZE))))
-    if depth <= 2:
-        yield rows
-        return
-    random = np.random.RandomState(0)
-    for _ in range(TREES):
-        # Directions between real pictures follow the data's spread, so they seldom part two copies.
-        directions = vectors[random.choice(rows, depth)] - vectors[random.choice(rows, depth)]
-        leaves = [rows]
-        for heights in directions @ vectors.T:
-            leaves = [half for leaf in leaves for half in _halves(leaf, heights[leaf])]
-        yield from map(np.sort, leaves)
-
-
-def _halves(rows: Array, heights: Array) -> list[Array]:
-    return np.array_split(rows[np.argpartition(heights, len(rows) // 2)], 2)
-
-
 def _squared_norms(vectors: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->i", vectors, vectors))
 
 
-def _squared_distances(first: Array, second: Array) -> Array:
+def squared_distances(first: Array, second: Array) -> Array:
     squared = (-2 * first) @ second.T
     squared += _squared_norms(first)[:, None]
     squared += _squared_norms(second)
     return np.asarray(squared)
 
 
-def _pairs_within_radius(first: Array, first_radii: Array, second: Array, second_radii: Array) -> Array:
-    squared = _squared_distances(first, second)
-    rows, columns = np.divmod(np.flatnonzero(squared < np.square(first_radii)[:, None]), max(len(second), 1))
-    mutual = squared[rows, columns] < np.square(second_radii[columns])
-    mutual &= (first_radii[rows] > 0) & (second_radii[columns] > 0)
-    rows, columns = rows[mutual], columns[mutual]
-    rank_in_row = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    return np.stack([rows, columns], axis=1)[rank_in_row < MAX_LINKS]
-
-
-def _without_second_shots(found: list[Array], first: Array, second: Array) -> Array:
-    pairs = np.unique(np.concatenate(found), axis=0)
-    return np.asarray(pairs[~_camera_moved(first[pairs[:, 0]], second[pairs[:, 1]])])
-
-
-def _camera_moved(first: Array, second: Array) -> Array:
+def camera_moved(first: Array, second: Array) -> Array:
     """Which pairs differ as two shots do. Saving a copy changes its tones, never its geometry."""
     moved = np.zeros(len(first), bool)
     doubtful = np.flatnonzero(np.linalg.norm(first - second, axis=1) > SURE_DISTANCE)

@@ -53,7 +53,7 @@ def export_run(run: Run, target: Path, progress: Progress = no_progress) -> int:
     partial.mkdir(parents=True)
     try:
         progress("writing the ONNX model", 0, 0)
-        _write_files(partial, stored, Report(RunState(run)))
+        _write_files(partial, stored, Report(RunState(run), progress))
         _write_onnx(partial / ONNX_FILE, stored)
         checked = _check(partial, run, StoredModel.from_export(partial, cpu), progress)
         target.mkdir(exist_ok=True)

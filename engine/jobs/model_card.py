@@ -22,16 +22,15 @@ the `distance` to the nearest training image, and `unsure`."""
 def model_card(recipe: Recipe, report: Report) -> str:
     result = report.test.result if report.test else report.validation
     assert result
-    backbone = (
-        f"{recipe.architecture}; its licence: {recipe.licence}"
-        if recipe.is_pretrained
-        else "none: trained from scratch"
-    )
+    backbone = "none: trained from scratch"
+    if recipe.is_pretrained:
+        backbone = f"{recipe.architecture}; its licence: {recipe.licence}"
     table = [f"| class | {'test' if report.test else 'validation'} images | recall |", "| --- | --- | --- |"]
     table += [f"| {_escaped(each.name)} | {each.n} | {words.recall(each)} |" for each in result.score.per_class]
     paragraphs = [
         f"# Image classifier {_escaped(report.run.label)}",
-        _escaped(words.quotable(report)),
+        _escaped(words.figure_with_caveats(report)),
+        *map(_escaped, words.earlier_looks(report)),
         _escaped(" ".join(words.confidence(result))),
         f"- Model: {_escaped(recipe.summary())}\n- Backbone: {_escaped(backbone)}\n- Input: {recipe.shape}",
         "\n".join(table),

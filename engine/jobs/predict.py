@@ -24,7 +24,7 @@ from imgtui.engine.runs.run import Run
 RUNNERS_UP = 2
 # NumPy's threads spin for a while after each search for sealed images, in torch's way, so searches are few.
 CHUNKS_PER_SEARCH = 8
-SEALED = "a sealed test image: no prediction until this run has been tested"
+SEALED = "a sealed test image, or related to one: no prediction until this run has been tested"
 
 
 class Model:
@@ -33,7 +33,8 @@ class Model:
             self._stored = StoredModel.from_run(source, Device.best(device), progress)
         else:
             self._stored = StoredModel.from_export(source, Device.best(device))
-        self._sealed = SealedImages(self._stored.run_id, self._stored.lineage)
+        at_training = source.manifest if isinstance(source, Run) else None
+        self._sealed = SealedImages(self._stored.run_id, self._stored.lineage, self.classes, at_training)
         self._batch_size = inference_batch_size(self._stored.recipe.shape, self._stored.device)
 
     @property
@@ -47,11 +48,11 @@ class Model:
     def stream(self, inputs: Iterable[Input], progress: Progress = no_progress) -> Iterator[Prediction]:
         """`predict`, holding only a few batches of pixels at a time."""
         sources = list(expand_inputs(inputs))
-        decoded_chunks = self._decode(sources)
-        sealed = self._sealed.current()
+        seal = self._sealed.current()
+        decoded_chunks = self._decode(sources, describe=seal.needs_descriptions)
         done = 0
         while chunks := list(islice(decoded_chunks, CHUNKS_PER_SEARCH)):
-            is_sealed = sealed.find_copy(np.concatenate([chunk.signatures for chunk in chunks])) >= 0
+            is_sealed = ~seal.admit(chunks)
             for chunk in chunks:
                 size = len(chunk.pixels)
                 progress("predicting", done, len(sources))
@@ -59,11 +60,11 @@ class Model:
                 is_sealed = is_sealed[size:]
                 done += size
 
-    def _decode(self, sources: list[str | Image.Image]) -> Iterator[Decoded]:
+    def _decode(self, sources: list[str | Image.Image], *, describe: bool) -> Iterator[Decoded]:
         shape = self._stored.recipe.shape
         most = min(384, 2**21 // (shape.width * shape.height))
         chunk_size = self._batch_size * max(1, most // self._batch_size)
-        jobs = [(sources[start : start + chunk_size], shape) for start in range(0, len(sources), chunk_size)]
+        jobs = [(sources[start : start + chunk_size], shape, describe) for start in range(0, len(sources), chunk_size)]
         # Images in memory are decoded already, and sending them to a helper would cost more than it saves.
         if any(isinstance(source, Image.Image) for source in sources):
             return starmap(decode_inputs, jobs)

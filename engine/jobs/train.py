@@ -5,6 +5,7 @@ import platform
 
 import torch
 
+from imgtui.engine.holdout.usage import record_use
 from imgtui.engine.jobs.active_run import RunLogger
 from imgtui.engine.jobs.evaluate import evaluate_confirmed
 from imgtui.engine.jobs.run_observer import RunObserver
@@ -76,6 +77,9 @@ def _choose_recipe(logger: RunLogger, data: TrainData, device: Device) -> tuple[
     recipe, model = choose_recipe(data, settings, device, logger.progress_or_stop)
     if recipe.is_pretrained:
         save_backbone(logger.run, recipe, model)
+    # Only now is it certain that the run has a model to learn with. Further seeds use the same images.
+    if not logger.run.record.earlier_seeds:
+        record_use(logger.run.data_folder(), logger.run.manifest)
     logger.log(RecipeChosen(recipe))
     if settings.size and recipe.size != settings.size:
         logger.note(f"--size {settings.size} is {recipe.shape} here, to fit the pictures and the model.")

@@ -1,4 +1,7 @@
-"""Fused Adam (torch's AdamW, with no weight decay) and Muon over plain tensors. A `torch.optim` object would spend a second importing the compiler."""
+"""Fused Adam (torch's AdamW, with no weight decay) and Muon over plain tensors.
+
+A `torch.optim` object would spend a second importing the compiler.
+"""
 
 from dataclasses import dataclass
 

@@ -60,7 +60,7 @@ class Settings:
     test_dir: str | None = setting(str, "A folder of class folders to use as the test set.", "DIR", group=Group.DATA)
     val_fraction: float | None = setting(
         float,
-        "Share for validation, of what the test leaves.",
+        "Fraction of the non-test images used for validation.",
         "SHARE",
         group=Group.DATA,
         default=0.2,
@@ -78,7 +78,12 @@ class Settings:
         is_regex=True,
     )
     copies: str | None = setting(
-        str, "Which copies to look for.", "near|exact", group=Group.DATA, default="near", choices=("near", "exact")
+        str,
+        "near: related pictures stay on one side. keep: leave your own split as it is. exact: only identical ones.",
+        "near|keep|exact",
+        group=Group.DATA,
+        default="near",
+        choices=("near", "keep", "exact"),
     )
 
     @classmethod

@@ -22,6 +22,8 @@ from imgtui.engine.runs.state import FINISHED, RunState, follow
 
 def prepare(dataset: Dataset, settings: Settings, confirmed_test: str | None = None) -> Run:
     """Stage a run, after the checks that can be made before training."""
+    if dataset.refusal:
+        raise InputError(dataset.refusal)
     draft_recipe(settings, dataset.statistics, dataset.manifest.counts(TRAIN), gpu=False)
     if confirmed_test:
         refuse_unusable_test(dataset, reuse=confirmed_test == "reuse")

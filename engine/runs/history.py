@@ -9,8 +9,8 @@ import numpy as np
 
 from imgtui.engine.arrays import Array
 from imgtui.engine.dataset.dataset import Dataset
-from imgtui.engine.dataset.labels import ClassNames
 from imgtui.engine.dataset.manifest import Manifest
+from imgtui.engine.dataset.renames import labels_today, rows_today
 from imgtui.engine.errors import DamagedError, InputError
 from imgtui.engine.holdout.splitting import open_dataset
 from imgtui.engine.images.signatures import SignatureIndex
@@ -35,9 +35,9 @@ def changes_since_last_run(dataset: Dataset) -> Changes | None:
             return Changes(0, 0, 0)
         with contextlib.suppress(DamagedError):
             old = run.manifest
-            rows = _rows_today(old, today)
+            rows = rows_today(old, today)
             still_there = rows >= 0
-            old_labels = ClassNames(today.classes).labels(old.classes)[old.labels]
+            old_labels = labels_today(old, today)[old.labels]
             return Changes(
                 new=len(today) - len(np.unique(rows[still_there])),
                 relabelled=int((still_there & (old_labels != today.labels[rows])).sum()),
@@ -57,7 +57,7 @@ def with_current_paths(images: Manifest, run: Run) -> tuple[Manifest, list[str]]
     if not missing(images):
         return images, []
     with contextlib.suppress(InputError):
-        today = open_dataset(root).manifest
+        today = open_dataset(root, save=False).manifest
         rows = SignatureIndex(today.signatures).find_same(images.signatures).tolist()
         paths = [today.paths[row] if row >= 0 else path for row, path in zip(rows, images.paths, strict=True)]
         images = replace(images, paths=paths)
@@ -69,7 +69,7 @@ def compare(first: Run, second: Run) -> Comparison:
     first_result, second_result = _validation(first), _validation(second)
     newer = max((first, second), key=lambda run: run.record.created)
     root = newer.data_folder()
-    today = open_dataset(root).manifest if root.is_dir() else newer.manifest
+    today = open_dataset(root, save=False).manifest if root.is_dir() else newer.manifest
     first_judged, first_right = _judge_today(first_result, today)
     second_judged, second_right = _judge_today(second_result, today)
     shared = first_judged & second_judged
@@ -106,25 +106,15 @@ def _first_seed(run: Run) -> str:
     return run.record.earlier_seeds[0] if run.record.earlier_seeds else run.id
 
 
-def _rows_today(old: Manifest, today: Manifest) -> Array:
-    """Where each image is in `today`, by content and then by path, or -1."""
-    rows = SignatureIndex(today.signatures).find_same(old.signatures)
-    lost = np.flatnonzero(rows < 0)
-    if len(lost):
-        unclaimed = {today.paths[row]: row for row in np.setdiff1d(np.arange(len(today)), rows).tolist()}
-        rows[lost] = [unclaimed.get(old.paths[row], -1) for row in lost.tolist()]
-    return rows
-
-
 def _judge_today(result: Result, today: Manifest) -> tuple[Array, Array]:
     """For each of today's images, whether the result can be judged on it, and whether it is right."""
-    rows = _rows_today(result.manifest, today)
+    rows = rows_today(result.manifest, today)
     found = rows >= 0
-    label_today = ClassNames(today.classes).labels(result.manifest.classes)
+    label_today = labels_today(result.manifest, today)
     judged, right = np.zeros(len(today), bool), np.zeros(len(today), bool)
     judged[rows[found]] = True
     right[rows[found]] = label_today[result.predictions.predicted[found]] == today.labels[rows[found]]
-    # A run cannot be right about a class that has since been added or renamed.
+    # A run cannot be right about a class that has since been added.
     return judged & np.isin(today.labels, label_today), right
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from imgtui.engine.errors import InputError, LockedError
 from imgtui.engine.holdout.request import RunUnderTest, TestRequest, request_dataset_test, request_folder_test
 from imgtui.engine.progress import Progress, no_progress
+from imgtui.engine.runs.late_audit import audit_of
 from imgtui.engine.runs.lock import still_training
 from imgtui.engine.runs.run import Run
 from imgtui.engine.runs.state import RunState
@@ -22,7 +23,14 @@ def request_test_after_training(run: Run, test_dir: Path | str | None, progress:
     if not validation:
         raise InputError(f"Run {run.label} ended before its first epoch, so it has no model. Resume it first.")
     under_test = RunUnderTest(
-        run.id, run.label, run.folder, run.manifest, run.record.split_options, validation.score.accuracy
+        id=run.id,
+        label=run.label,
+        folder=run.folder,
+        lineage=run.record.lineage,
+        manifest=run.manifest,
+        options=run.record.split_options,
+        validation=validation,
+        shortcuts=audit_of(run, progress).shortcuts,
     )
     if test_dir:
         return request_folder_test(under_test, test_dir, progress)

@@ -8,6 +8,7 @@ from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.dataset.statistics import Statistics
 from imgtui.engine.holdout.usage import Relabelled
 from imgtui.engine.recipes.settings import Settings
+from imgtui.engine.runs.audit import Audit
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Record:
     confirmed_test: str | None
     # Under --repeats, the runs of the earlier seeds.
     earlier_seeds: list[str]
+    # None for a run that was made in format 1.
+    audit: Audit | None
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -49,6 +52,7 @@ class Record:
             "relabelled_as_advised": self.relabelled.as_suggested,
             "test": self.confirmed_test,
             "earlier": self.earlier_seeds,
+            "audit": self.audit.to_json() if self.audit else None,
         }
 
     @classmethod
@@ -68,4 +72,5 @@ class Record:
             relabelled=Relabelled(stored["relabelled"], stored["relabelled_as_advised"]),
             confirmed_test=stored["test"],
             earlier_seeds=stored["earlier"],
+            audit=Audit.from_json(stored["audit"]) if stored.get("audit") else None,
         )

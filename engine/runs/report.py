@@ -5,8 +5,13 @@ from functools import cached_property
 from typing import Any
 
 from imgtui.engine.holdout.looks import Look
+from imgtui.engine.holdout.usage import TestImages, count_test_images
+from imgtui.engine.metrics.caveats import Caveat, caveats_to_json, serious_first
 from imgtui.engine.metrics.result import Result
+from imgtui.engine.metrics.verdict import judge_score
+from imgtui.engine.progress import Progress, no_progress
 from imgtui.engine.runs.history import repeats_of
+from imgtui.engine.runs.late_audit import audit_of
 from imgtui.engine.runs.run import Run
 from imgtui.engine.runs.state import RunState
 from imgtui.engine.runs.store import runs_compared
@@ -15,6 +20,8 @@ from imgtui.engine.runs.store import runs_compared
 @dataclass
 class Report:
     state: RunState
+    # For the audit of a format 1 run, which compares its pictures.
+    progress: Progress = no_progress
 
     @property
     def run(self) -> Run:
@@ -26,7 +33,20 @@ class Report:
 
     @cached_property
     def looks(self) -> list[Look]:
+        audit_of(self.run, self.progress)
         return self.run.looks()
+
+    @cached_property
+    def validation_caveats(self) -> list[Caveat]:
+        if not self.validation:
+            return []
+        audit = audit_of(self.run, self.progress)
+        return serious_first(audit.validation_caveats + judge_score(self.validation, audit.shortcuts, "validation"))
+
+    @cached_property
+    def test_images(self) -> TestImages:
+        """How many the dataset has, and how many of those any run has been scored on."""
+        return count_test_images(self.run.data_folder(), self.run.manifest)
 
     @property
     def test(self) -> Look | None:
@@ -43,7 +63,9 @@ class Report:
 
     def load(self) -> None:
         """Do the slow parts now, for a caller who must not wait later."""
-        _ = self.runs_compared, self.repeats
+        _ = self.runs_compared, self.repeats, self.validation_caveats
+        if not self.looks:
+            _ = self.test_images
         for result in (self.validation, *(look.result for look in self.looks)):
             if result:
                 _ = result.score.per_class, result.score.confusions, result.score.beats_chance, result.answered
@@ -58,7 +80,7 @@ class Report:
             "left_out": record.left_out,
             "epochs": [epoch.to_json() for epoch in state.epochs],
             "best_epoch": state.best_epoch,
-            "validation": self.validation.to_json(mistakes=mistakes) if self.validation else None,
+            "validation": self._validation_json(mistakes=mistakes),
             "test": self.test.to_json(mistakes=mistakes) if self.test else None,
             "earlier_tests": [look.to_json(mistakes=False) for look in self.looks[:-1]],
             "runs_compared": self.runs_compared,
@@ -70,6 +92,11 @@ class Report:
             "command": self.run.command(),
             "folder": str(self.run.folder),
         }
+
+    def _validation_json(self, *, mistakes: bool) -> dict[str, Any] | None:
+        if not self.validation:
+            return None
+        return self.validation.to_json(mistakes=mistakes) | {"caveats": caveats_to_json(self.validation_caveats)}
 
     def _model_json(self) -> dict[str, Any]:
         recipe = self.state.recipe
@@ -101,6 +128,6 @@ def summary_json(state: RunState) -> dict[str, Any]:
         "created": record.created,
         "seconds": state.seconds,
         "model": {"name": state.recipe.model, "parameters": state.recipe.parameters} if state.recipe else None,
-        "validation": state.validation.to_json() if state.validation else None,
+        "validation": state.validation.to_json() | {"doubts": state.validation_doubts()} if state.validation else None,
         "test": look.to_json() if look else None,
     }

@@ -1,20 +1,24 @@
 """One stored run: its files, and reading them."""
 
+import contextlib
 import shlex
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from imgtui.engine import storage
 from imgtui.engine.dataset.manifest import VAL, Manifest
 from imgtui.engine.dataset.statistics import Statistics
-from imgtui.engine.errors import InputError
+from imgtui.engine.errors import DamagedError, InputError
 from imgtui.engine.holdout.lineage import known_datasets
-from imgtui.engine.holdout.looks import Look, look_files
+from imgtui.engine.holdout.looks import Look, LookSummary, look_files
 from imgtui.engine.metrics.result import Predictions, Result
 from imgtui.engine.recipes.settings import Settings
+from imgtui.engine.runs.audit import Audit
 from imgtui.engine.runs.record import Record
+
+AnyLook = TypeVar("AnyLook", Look, LookSummary)
 
 
 class Run:
@@ -30,6 +34,7 @@ class Run:
         self.checkpoint_file = folder / "checkpoint.safetensors"
         self.calibration_file = folder / "calibration.safetensors"
         self.validation_file = folder / "validation.zip"
+        self.audit_file = folder / "audit.json"
         self.log_file = folder / "worker.log"
         self.heartbeat_file = folder / "pulse"
         self.alive_file = folder / "alive"
@@ -47,6 +52,14 @@ class Run:
     def manifest(self) -> Manifest:
         _, columns = storage.read_table(self.manifest_file)
         return Manifest.from_columns(columns)
+
+    @cached_property
+    def audit(self) -> Audit | None:
+        """None for a format 1 run that has not been reported since. Its audit is then stored beside its record."""
+        if not self.record.audit:
+            with contextlib.suppress(DamagedError), storage.reading(self.audit_file):
+                return Audit.from_json(storage.read_document(self.audit_file))
+        return self.record.audit
 
     @property
     def label(self) -> str:
@@ -99,7 +112,13 @@ class Run:
         return look_files(self.id, self.folder)
 
     def looks(self) -> list[Look]:
-        return [Look.load(path) for path in self.look_files()]
+        return [self.with_caveats(Look.load(path)) for path in self.look_files()]
+
+    def with_caveats(self, look: AnyLook) -> AnyLook:
+        """A format 1 look has its caveats in the audit."""
+        if self.audit and look.time in self.audit.look_caveats:
+            return replace(look, caveats=self.audit.look_caveats[look.time])
+        return look
 
     def rename(self, name: str) -> None:
         self.record = replace(self.record, name=Settings.of({"name": name}).name)

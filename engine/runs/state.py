@@ -8,6 +8,7 @@ from typing import Any
 
 from imgtui.engine.errors import DamagedError
 from imgtui.engine.holdout.looks import LookSummary
+from imgtui.engine.metrics.caveats import UNCHECKED
 from imgtui.engine.metrics.epoch import Epoch
 from imgtui.engine.metrics.score import Headline
 from imgtui.engine.progress import ProgressState
@@ -105,8 +106,15 @@ class RunState:
     def latest_look(self) -> LookSummary | None:
         with contextlib.suppress(DamagedError):  # The report names a damaged file; a list goes on without it.
             if files := self.run.look_files():
-                return LookSummary.load(files[-1])
+                return self.run.with_caveats(LookSummary.load(files[-1]))
         return None
+
+    def validation_doubts(self) -> list[str]:
+        """The kinds of caveat that the data alone put on validation. A list can have these without scoring it."""
+        audit = self.run.audit
+        if not audit:
+            return [UNCHECKED.kind]
+        return [caveat.kind for caveat in audit.validation_caveats] + ["shortcut"] * bool(audit.shortcuts)
 
     def _worker_is_alive(self) -> bool:
         if self.ended:

@@ -11,9 +11,11 @@ from imgtui.engine import storage
 from imgtui.engine.dataset.dataset import Dataset
 from imgtui.engine.dataset.manifest import Manifest
 from imgtui.engine.errors import DamagedError, InputError
+from imgtui.engine.holdout.evaluation import keep_looks
 from imgtui.engine.holdout.lineage import known_datasets
-from imgtui.engine.holdout.usage import record_use
+from imgtui.engine.holdout.usage import count_relabelled
 from imgtui.engine.recipes.settings import Settings
+from imgtui.engine.runs.audit import Audit
 from imgtui.engine.runs.record import Record
 from imgtui.engine.runs.run import Run
 from imgtui.engine.text import some
@@ -35,7 +37,6 @@ def backbones_folder() -> Path:
 def stage(dataset: Dataset, settings: Settings, confirmed_test: str | None = None) -> Run:
     """A new run under a hidden name. Its worker publishes it, so that no run is ever seen without one."""
     _remove_abandoned()
-    relabelled = record_use(dataset)
     left_out = [problem for problem in dataset.problems if problem.left_out]
     record = Record(
         created=time.time(),
@@ -49,9 +50,10 @@ def stage(dataset: Dataset, settings: Settings, confirmed_test: str | None = Non
         split_options=dataset.options,
         statistics=dataset.statistics,
         left_out=[{"kind": each.kind, "message": each.message, "count": each.left_out} for each in left_out],
-        relabelled=relabelled,
+        relabelled=count_relabelled(dataset),
         confirmed_test=confirmed_test,
         earlier_seeds=[],
+        audit=Audit.of(dataset),
     )
     return _write(record, dataset.manifest)
 
@@ -104,12 +106,13 @@ def find_run(reference: str, *, only_one: bool = False) -> Run:
 
 def runs_compared(run: Run) -> int:
     """How many runs have been judged on this dataset's validation images, deleted ones included."""
-    started = max((known.runs for known in known_datasets(run.record.lineage)), default=1)
+    started = max([1, *(known.runs for known in known_datasets(run.record.lineage))])
     repeats = sum(1 for other in all_runs(run.record.lineage) if other.record.earlier_seeds)
     return started + repeats
 
 
 def remove(run: Run) -> None:
+    keep_looks(run.id, run.folder)
     # Renaming first means that a kill cannot leave half a run in the list.
     shutil.rmtree(run.folder.rename(run.folder.with_name(f".{run.id}")))
     for backbone in backbones_folder().glob("*.safetensors"):

@@ -8,23 +8,15 @@ from imgtui.engine.metrics.comparison import Comparison
 from imgtui.engine.metrics.result import Result
 from imgtui.engine.metrics.score import ClassScore, Headline, Score
 from imgtui.engine.runs.report import Report
-from imgtui.engine.text import count, some
+from imgtui.engine.text import count, span
+from imgtui.engine.text import percent as percent
 
 LOPSIDED_BELOW = 5
-
-
-def percent(share: float) -> str:
-    # Two ways to one share can differ in the last bit, and must not round apart.
-    return f"{100 * share + 1e-9:.1f} %"
 
 
 def points(share: float) -> str:
     """What one image is worth: `0.25 points`."""
     return f"{100 * share:.0f} points" if share >= 0.1 else f"{100 * share:.2g} points"
-
-
-def span(interval: tuple[float, float]) -> str:
-    return f"{100 * interval[0]:.1f}–{100 * interval[1]:.1f}"
 
 
 def accuracy(score: Headline) -> str:
@@ -85,18 +77,6 @@ def mistakes(score: Score) -> str:
     return f"{lead} Commonest: {', '.join(commonest)}."
 
 
-def cautions(score: Score) -> list[str]:
-    sentences = []
-    if not score.beats_chance:
-        sentences.append(
-            "This is no better than chance, as far as these images can show. If the classes differ in small details, "
-            "try a larger --size; else more images, or another --model."
-        )
-    if few := [each.name for each in score.per_class if each.too_few]:
-        sentences.append(f"Too few images to judge: {some(few)}.")
-    return sentences
-
-
 def confidence(result: Result) -> list[str]:
     if not result.is_calibrated:
         return []
@@ -109,15 +89,15 @@ def confidence(result: Result) -> list[str]:
     return [trade, f"Its confidence is off by {100 * result.calibration_error:.1f} points on average."]
 
 
-def validation_caveats(report: Report) -> list[str]:
+def why_validation_is_optimistic(report: Report) -> list[str]:
     """Why validation is a figure to decide by, and not to quote."""
     record, runs = report.run.record, report.runs_compared
     compared = f", and {runs:,} runs have been compared on it" if runs > 1 else " (1 run so far)"
-    sentences = [f"Validation flatters: the best epoch was chosen on it{compared}. Decide by it; do not quote it."]
+    sentences = [f"Validation is optimistic, because it chose the best epoch{compared}. Do not quote it."]
     if record.relabelled.total:
         sentences.append(
             f"{count(record.relabelled.total, 'validation label')} changed since a run first used them, "
-            f"{record.relabelled.as_suggested:,} as imgtui suggested, which flatters validation further."
+            f"{record.relabelled.as_suggested:,} as imgtui suggested, which makes validation more optimistic still."
         )
     if report.repeats:
         sentences.append(repeats(report.repeats))
@@ -135,9 +115,26 @@ def repeats(spread: dict[str, Any]) -> str:
 def gap(validation: Headline, look: Look) -> str:
     test = look.result.score.headline
     between = f"The {100 * abs(validation.accuracy - test.accuracy):.1f} points between validation and test"
-    verdict = "are more than the error" if validation.differs_from(test) else "fit inside the error"
-    advice = "Quote the test figure." if look.number == 1 else f"Quote the test figure as look {look.number}."
-    return f"{between} {verdict}. {advice}"
+    size = "are more than the error" if validation.differs_from(test) else "fit inside the error"
+    return f"{between} {size}."
+
+
+def verdict(look: Look) -> str:
+    if not look.quotable:
+        return "Do not quote this figure."
+    return "Quote the test figure, with its caveats." if look.caveats else "Quote the test figure."
+
+
+def caveats(look: Look) -> list[str]:
+    return [caveat.message for caveat in look.caveats]
+
+
+def earlier_looks(report: Report) -> list[str]:
+    """Each look but the last, with its caveats."""
+    return [
+        " ".join([f"Earlier test, {when(look.time)}: {test_figure(look)}.", *caveats(look)])
+        for look in report.looks[:-1]
+    ]
 
 
 def left_out(look: Look) -> list[str]:
@@ -145,25 +142,30 @@ def left_out(look: Look) -> list[str]:
     return [f"{look.result.score.n:,} scored; left out: {'; '.join(reasons)}."] if reasons else []
 
 
-def quotable(report: Report) -> str:
+def figure_with_caveats(report: Report) -> str:
+    """What goes to the clipboard, to the top of the page and onto a model card."""
     if look := report.test:
         once = f", looked at once, {when(look.time)}" if look.number == 1 else ""
-        return f"Accuracy {test_figure(look)}{once}. {balanced(look.result.score)}"
+        sentences = [f"Accuracy {test_figure(look)}{once}.", balanced(look.result.score)]
+        if not look.quotable:
+            sentences.append(verdict(look))
+        return " ".join(sentences + caveats(look))
     if result := report.validation:
-        flattering = figure(result.score, "validation")
-        return f"Not tested, so there is no figure to quote. Validation, which flatters: {flattering}."
+        optimistic = figure(result.score, "validation")
+        lead = f"Not tested, so there is no figure to quote. Validation, which is optimistic: {optimistic}."
+        return " ".join([lead, *(caveat.message for caveat in report.validation_caveats)])
     return "No figure yet: no epoch has finished."
 
 
 def comparison(result: Comparison, first: str = "A", second: str = "B") -> list[str]:
-    verdict = "no evidence of a difference"
+    outcome = "no evidence of a difference"
     if result.p_value < 0.05:
-        verdict = f"{first if result.groups_for_first > result.groups_for_second else second} is better on these images"
+        outcome = f"{first if result.groups_for_first > result.groups_for_second else second} is better on these images"
     grouped = f", counted by their {count(result.groups, 'group')}" if result.groups < result.n else ""
     return [
         f"{second} gets {count(result.only_second_right, 'image')} right that {first} misses, and misses "
-        f"{result.only_first_right:,} that {first} gets: {verdict} (p = {result.p_value:.2g}).",
+        f"{result.only_first_right:,} that {first} gets: {outcome} (p = {result.p_value:.2g}).",
         f"That is on the {count(result.n, 'validation image')} that they share{grouped}, under today's labels: "
         f"{first} gets {result.first_right:,} right and {second} {result.second_right:,}.",
-        "One seed each leaves luck out. --repeats shows how much another seed alone would move a result.",
+        "Each model was trained once, so the gap may be chance. --repeats shows how much the seed matters.",
     ]

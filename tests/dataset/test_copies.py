@@ -128,7 +128,7 @@ def test_a_fixed_camera_loses_nothing(tmp_path, own_split):
     assert engine.evaluate_test(train(root, epochs=1), confirm=True).result.score.n == 20
 
 
-def test_a_second_shot_of_a_scene_is_no_copy(photos):
+def test_a_second_shot_of_a_test_image_is_not_trained_on(photos):
     second_shot = Image.open(photos / "test/cat/000.jpg").crop((5, 4, 256, 192))
     save(second_shot, photos / "train/cat/again.jpg")
-    assert engine.inspect(photos).problems == []
+    assert "train/cat/again.jpg" not in engine.inspect(photos).manifest.paths

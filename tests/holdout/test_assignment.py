@@ -6,20 +6,22 @@ import pytest
 from imgtui.engine.arrays import NO_PAIRS
 from imgtui.engine.dataset.manifest import TEST, TRAIN, UNSPLIT, VAL
 from imgtui.engine.dataset.options import SplitOptions
-from imgtui.engine.holdout.placement import place
+from imgtui.engine.holdout.placement import Bonds, History, place
 from imgtui.engine.holdout.stored_split import ENTRY
 
 SEED = 42
 
 
-def assign(labels, pairs=NO_PAIRS, earlier_splits=(), group_keys=None):
+def assign(labels, pairs=NO_PAIRS, earlier_splits=(), group_keys=None, likely=NO_PAIRS):
     """`pairs` are copies of each other. The first images have their `earlier_splits`, and the rest are new."""
     count = len(labels)
     entries = np.zeros(count, ENTRY)
     entries["split"] = UNSPLIT
     entries["split"][: len(earlier_splits)] = earlier_splits
     entries["folder_split"] = UNSPLIT
-    return place(entries, labels, np.full(count, UNSPLIT), pairs, group_keys or [None] * count, SplitOptions(), SEED)
+    bonds = Bonds(pairs, group_keys or [None] * count, likely)
+    history = History(entries, unsealable=np.zeros(count, bool), predicted=np.zeros(count, bool))
+    return place(labels, np.full(count, UNSPLIT), bonds, history, SplitOptions(), SEED)
 
 
 def random_pairs_of_copies(random, labels):
@@ -78,3 +80,12 @@ def test_a_new_image_that_would_link_two_splits_is_left_out():
     placement = assign(np.zeros(4, int), pairs, earlier_splits=[TRAIN, TEST])
     assert placement.bridges.tolist() == [False, False, True, False]
     assert placement.splits[3] == TEST
+
+
+def test_a_likely_link_guides_new_images_and_never_costs_one():
+    earlier_splits = [TRAIN, TEST, TEST, VAL]
+    likely = np.array([(0, 1), (4, 2), (5, 4), (6, 1), (6, 3)])
+    placement = assign(np.zeros(7, int), earlier_splits=earlier_splits, likely=likely)
+    assert placement.splits.tolist() == [*earlier_splits, TEST, TEST, VAL]
+    assert placement.in_use.all()
+    assert placement.families.tolist() == [0, 1, 2, 3, 2, 2, 3]

@@ -52,7 +52,7 @@ def test_a_month_of_use(data, tmp_path):
     reused = evaluate(second, reuse=True)
     assert reused.number == 2
     assert reused.result.score.n == 24
-    assert "look 2 at this test set" in words.quotable(engine.report(second))
+    assert "look 2 at this test set" in words.figure_with_caveats(engine.report(second))
     assert "look 2" in command("runs").stdout
     assert evaluate(train_small(moved), reuse=True).number == 3
 
@@ -71,11 +71,13 @@ def test_the_ledger_knows_resaved_images_in_another_dataset(data, tmp_path):
 @pytest.mark.parametrize("copies", ["near", "exact"])
 def test_an_edited_test_image_still_counts_as_evaluated_and_a_replaced_one_is_new(data, copies):
     evaluate(train_small(data, copies=copies))
-    replaced, *edited = paths_in(engine.inspect(data), "test")
-    save(scene("another"), data / replaced)
-    for path in edited:
+    sealed = paths_in(engine.inspect(data), "test")
+    replaced = sealed[::6]
+    for path in replaced:
+        save(scene(path), data / path)
+    for path in set(sealed) - set(replaced):
         Image.open(data / path).crop((1, 0, 32, 31)).save(data / path)
-    assert evaluate(train_small(data)).result.manifest.paths == [replaced]
+    assert evaluate(train_small(data)).result.manifest.paths == replaced
 
 
 def test_a_crashed_evaluation_is_free_and_shows_nothing(data, monkeypatch):

@@ -10,6 +10,7 @@ from PIL import Image
 
 from imgtui import engine
 from imgtui.engine import InputError, LockedError, storage
+from imgtui.engine.dataset.manifest import TEST
 from imgtui.engine.jobs.active_run import ActiveRun
 from imgtui.engine.runs import control
 from imgtui.engine.runs.holdout_request import request_test
@@ -48,10 +49,11 @@ def test_a_test_leaves_out_what_the_run_has_seen_wherever_it_lies(data, tmp_path
     (held / "ant/100.png").rename(held / group_mate)
     request = request_test(run, held)
     assert request.new == 5
-    assert request.left_out == {"unknown class": 2, "copies or group-mates of images that the run used": 3}
+    assert request.left_out == {"unknown class": 2, "related to images that the run learned from": 3}
 
 
-def test_a_fixed_cameras_pictures_that_may_be_the_runs_own_are_not_scored(tmp_path):
+@pytest.mark.parametrize("quality", [5, 75])
+def test_a_fixed_cameras_pictures_that_may_be_the_runs_own_are_not_scored(tmp_path, quality):
     background = np.asarray(scene(0))
 
     def paint(random):
@@ -60,10 +62,15 @@ def test_a_fixed_cameras_pictures_that_may_be_the_runs_own_are_not_scored(tmp_pa
     root = draw_classes(tmp_path / "d", {"a": paint, "b": paint}, 30)
     run = train_small(root).run
     for path in list(root.rglob("*.png")):
-        Image.open(path).save(path.with_name(f"x{path.stem}.jpg"))
+        Image.open(path).save(path.with_name(f"x{path.stem}.jpg"), quality=quality)
         path.unlink()
-    with pytest.raises(LockedError, match="cannot be told"):
-        engine.evaluate_test(run, confirm=True)
+    if quality == 5:  # No sensor noise is left to know a picture by.
+        with pytest.raises(LockedError, match="cannot be told"):
+            engine.evaluate_test(run, confirm=True)
+    else:
+        scored = engine.evaluate_test(run, confirm=True).result.manifest.paths
+        originals = {path.replace("/x", "/").replace(".jpg", ".png") for path in scored}
+        assert originals <= set(run.manifest.only(TEST).paths)
 
 
 def test_a_live_run_cannot_be_tested_nor_a_tested_one_trained_further(data):

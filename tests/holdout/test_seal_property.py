@@ -2,8 +2,6 @@
 
 Hypothesis edits a dataset, trains, predicts and tests. The machine below keeps its own record of which picture each
 file shows, so it checks the engine without relying on the engine's way of recognising a picture.
-
-A comment that begins "Not kept yet" marks a step or a condition that avoids a known fault. Remove it to see the fault.
 """
 
 import itertools
@@ -97,9 +95,6 @@ class Seal(RuleBasedStateMachine):
     @rule(choice=file_choices)
     def relabel(self, choice):
         path = self.choose_file(choice)
-        if len(self.files_like(path)) > 1:
-            # Not kept yet: a near-copy that is first seen under another label than its original may get another split.
-            self.inspect()
         if self.can_spare(path):
             (other_class,) = set(CLASSES) - {path.parent.name}
             self.move(path, other_class)
@@ -114,8 +109,7 @@ class Seal(RuleBasedStateMachine):
     @rule(choice=file_choices, keep_original=st.booleans())
     def resave(self, choice, keep_original):
         path = self.choose_file(choice)
-        # Not kept yet: as in `relabel`, if the picture already lies under both labels.
-        if self.has_one_label(path) and len(self.files_like(path)) < MOST_FILES_PER_PICTURE:
+        if len(self.files_like(path)) < MOST_FILES_PER_PICTURE:
             larger = Image.open(path).resize(LARGER)
             self.record(save(larger, self.new_path(path.parent.name, ".jpg"), quality=95), self.files[path].picture)
             if not keep_original:
@@ -129,15 +123,10 @@ class Seal(RuleBasedStateMachine):
 
     @rule()
     def copy_dataset(self):
-        # Not kept yet: a copy that differs by over a tenth from what the engine last saw is split anew.
-        self.inspect()
         copy = shutil.copytree(self.root, self.datasets / f"copy{next(self.numbers)}")
         for path in self.current_files():
             self.files[copy / path.relative_to(self.root)] = self.files[path]
-        # Not kept yet: a picture that is added to two copies may be sealed in only one, so the old copy is left alone.
         self.root = copy
-        # Not kept yet: predict answers for new pictures in a copy that it has not seen, and some are sealed later.
-        self.inspect()
 
     # What the user asks of imgtui.
 

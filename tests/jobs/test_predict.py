@@ -8,6 +8,7 @@ from pictures import make_classes, save, scene
 from PIL import Image
 
 from imgtui import engine
+from imgtui.engine.dataset.scan import scan_dataset
 from imgtui.engine.holdout import sealed
 
 
@@ -42,6 +43,7 @@ def test_predicting_is_no_side_door_to_the_test_set(data, tmp_path):
     model = engine.load_model(tested)
     assert all(each.label for each in model.predict(*inputs))
     make_classes(data, {"ant": 10}, start=100)
+    engine.inspect(data)
     withheld = [each for each in model.predict(data) if each.label is None]
     assert len(withheld) == 2
     assert "no figure to quote" in (exported / "README.md").read_text()
@@ -50,9 +52,9 @@ def test_predicting_is_no_side_door_to_the_test_set(data, tmp_path):
 def test_a_loaded_model_reads_the_dataset_again_only_when_it_changes(data, tmp_path, monkeypatch):
     readings = []
 
-    def counted_reading(root):
+    def counted_reading(root, *arguments):
         readings.append(root)
-        return engine.inspect(root)
+        return scan_dataset(root, *arguments)
 
     ten_milliseconds = 10**7
     monkeypatch.setattr(sealed, "CLOCK_SLACK", ten_milliseconds)
@@ -60,7 +62,7 @@ def test_a_loaded_model_reads_the_dataset_again_only_when_it_changes(data, tmp_p
     dataset = engine.inspect(data)
     model = engine.load_model(report)
     time.sleep(0.05)  # The last change has to be older than the slack.
-    monkeypatch.setattr(sealed, "open_dataset", counted_reading)
+    monkeypatch.setattr(sealed, "scan_dataset", counted_reading)
     val_image = data / paths_in(dataset, "val")[0]
     test_image = data / paths_in(dataset, "test")[0]
     for number in range(3):
@@ -79,12 +81,12 @@ def test_an_image_sealed_while_a_model_reads_the_dataset_is_withheld_next_time(d
     model = engine.load_model(train_small(data))
     late = save(scene(0), tmp_path / "late.png")
 
-    def read_too_early(root):
-        dataset = engine.inspect(root)
+    def read_too_early(*arguments):
+        scanned = scan_dataset(*arguments)
         shutil.copy(late, data / "test/ant")
-        return dataset
+        return scanned
 
     with monkeypatch.context() as patch:
-        patch.setattr(sealed, "open_dataset", read_too_early)
+        patch.setattr(sealed, "scan_dataset", read_too_early)
         assert model.predict(late)[0].label
     assert model.predict(late)[0].label is None

@@ -16,5 +16,5 @@ def test_wrong_labels_lead_the_suspects_and_mending_them_is_counted(data):
     assert "cow/test.png" not in [each.path for each in suspects]
 
     (data / "cow/val.png").rename(data / "ant/val.png")
-    caveat = words.validation_caveats(train_small(data))[1]
+    caveat = words.why_validation_is_optimistic(train_small(data))[1]
     assert "1 validation label changed since a run first used them, 1 as imgtui suggested" in caveat

@@ -35,14 +35,14 @@ def test_compare_pairs_the_shared_images_under_todays_labels(data):
     assert comparison["only_first_right"] == only_first
     assert comparison["only_second_right"] == only_second
     assert comparison["p_value"] == pytest.approx(stats.binomtest(only_first, only_first + only_second).pvalue)
-    assert "One seed each" in command("compare", first.run.id, "last").stdout
+    assert "trained once" in command("compare", first.run.id, "last").stdout
 
 
 def test_renaming_a_class_is_no_improvement(data):
     first = train_small(data)
     (data / "ant").rename(data / "ants")
     comparison = engine.compare(first, train_small(data))
-    assert comparison.n == 10
+    assert comparison.n == 15
     assert comparison.only_first_right == 0
     assert comparison.only_second_right == 0
 

@@ -12,7 +12,6 @@ from pictures import draw_classes, make_classes, marked, save
 from PIL import ExifTags, Image
 
 from imgtui import engine
-from imgtui.engine.runs import words
 
 AWKWARD_NAMES = ["[red]x", "a[b", "=1+1", "<img src=x>", "猫 と", "esc\x1b[31m", os.fsdecode(b"bad\xff")]
 
@@ -75,5 +74,6 @@ def test_a_result_at_chance_says_so_and_points_to_size(tmp_path):
         return random.normal(120, 30, (16, 16))
 
     root = draw_classes(tmp_path / "d", {"a": noise, "b": noise}, 40)
-    score = engine.evaluate_test(train_small(root), confirm=True).result.score
-    assert "--size" in words.cautions(score)[0]
+    look = engine.evaluate_test(train_small(root), confirm=True)
+    assert not look.quotable
+    assert look.caveats[0].kind == "chance" and "--size" in look.caveats[0].message

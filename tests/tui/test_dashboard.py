@@ -1,12 +1,15 @@
 """The screens, driven by keyboard at 80×24."""
 
 import shutil
+import threading
 
 from driving import command, paths_in, train_small, wait_for
 from keyboard_user import dashboard
 from pictures import make_classes, save, scene
+from planted import crops_of, plant, textured
 
 from imgtui import engine
+from imgtui.engine.dataset import families
 from imgtui.engine.dataset.manifest import TRAIN, VAL
 from imgtui.engine.runs import control, events, store
 from imgtui.tui.screens import pictures
@@ -20,7 +23,7 @@ async def test_from_a_folder_to_the_number_to_quote(data):
         await user.types("down down down e 0", "--epochs cannot be `0`")
         await user.types("backspace 4 enter", "4 epochs")
         await user.types("enter", "Finished in", "★ best")
-        await user.types("3", "on 15 validation images", "recall", "do not quote")
+        await user.types("3", "on 15 validation images", "recall", "Do not quote")
         await user.types("4", "Report (locked)", "18 images")
         await user.types("t", "Evaluate the test set?", "18 test images")
         await user.types("enter", "The test set is locked")
@@ -46,7 +49,7 @@ async def test_a_used_test_set_takes_a_second_sterner_dialog(data):
     engine.evaluate_test(train_small(data), confirm=True)
     async with dashboard(run=train_small(data).run.id) as user:
         await user.sees("Finished")
-        await user.types("4", "locked:")
+        await user.types("4", "The test set is spent")
         await user.types("t", "has been used")
         await user.types("y r", "Look at used test images again?")
         await user.types("y", "look 2 at this test set")
@@ -133,7 +136,7 @@ async def test_results_leave_the_dashboard_as_the_commands_write_them(data, tmp_
     monkeypatch.chdir(data)
     async with dashboard(run=report.run.id) as user:
         await user.sees("Finished")
-        await user.types("4", "Quote the test figure")
+        await user.types("4", "Do not quote this figure", "no better than chance")
         await user.types("e c", "a-b-2-mistakes.csv")
         await user.types("home " + "delete " * 6 + "a minus b minus", "exists")
         await user.types("2 minus enter", "Wrote a-b-2-mistakes.csv in")
@@ -185,7 +188,7 @@ async def test_the_split_is_changed_from_the_data_screen_and_asks_once_a_run_has
     assert set(paths_in(dataset, "test")).isdisjoint(used)
 
 
-async def test_a_new_split_that_costs_test_images_says_so_first(tmp_path):
+async def test_a_new_split_that_would_cost_the_test_set_is_refused_and_a_restart_is_offered(tmp_path):
     for number in range(90):
         label = number % 2
         group = number // 6
@@ -195,10 +198,39 @@ async def test_a_new_split_that_costs_test_images_says_so_first(tmp_path):
         await user.types("2", "Enter starts")
         await user.types("enter", "Finished")
         await user.types("1 s", "group by")
-        await user.types("down down down e backslash d plus enter enter", "test 18 → 0", "The test set shrinks")
-        assert len(paths_in(engine.inspect(tmp_path / "d"), "test")) == 18
-        await user.types("y", "test 0")
-        await user.types("4", "There are no test images")
+        await user.types("down down down e backslash d plus enter enter", "The split is unchanged", "--restart")
+        await user.types("escape R", "test 18 → 18", "Any picture may move")
+        assert engine.inspect(tmp_path / "d").options.group_by is None
+        await user.types("y", "90 images")
+        assert engine.inspect(tmp_path / "d").options.group_by
+
+
+async def test_a_test_from_another_terminal_appears_with_every_look_and_in_the_lists(data, tmp_path):
+    report = train_small(data, name="one")
+    engine.evaluate_test(report, confirm=True)
+    async with dashboard(run=report.run.id) as user:
+        await user.sees("Finished")
+        await user.types("4", "on 18 new images")
+        engine.evaluate_test(report, confirm=True, test_dir=make_classes(tmp_path / "ext", {"ant": 6, "bee": 6}))
+        await user.sees("on 12 new images", "covers 2 of 3 classes", "v lists all 2 looks")
+        await user.types("v", "Earlier test", "on 18 new images")
+        await user.types("escape 5", "(12) !", "caveats: missing classes")
+        await user.types("H", "test ", "(12) !", "caveats: missing classes")
+
+
+async def test_the_classes_appear_before_the_search_ends_and_enter_twice_still_trains(tmp_path, monkeypatch):
+    plant(tmp_path / "d", [("ab"[seed % 2], crops_of(textured(seed, (256, 256)))[:2]) for seed in range(20)])
+    may_search, search = threading.Event(), families.find_links
+    monkeypatch.setattr(families, "find_links", lambda *given, **named: may_search.wait() and search(*given, **named))
+    async with dashboard(tmp_path / "d", model="cnn", epochs=1, size=16) as user:
+        await user.sees("40 files · 2 classes", "a 20, b 20")
+        await user.types("enter", "Enter starts once that is done")
+        await user.types("enter", "Starting")
+        may_search.set()
+        await user.sees("Finished")
+        await user.types("1", "40 images in 20 families")
+        await user.types("f", "a: family 1 of 8, 2 images")
+        await user.types("m", "a: family 2 of 8")
 
 
 async def test_odd_keys_and_names_end_nothing_but_ctrl_c_quits_from_a_dialog(data, tmp_path, monkeypatch):

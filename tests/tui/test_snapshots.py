@@ -20,6 +20,7 @@ from imgtui import engine
 from imgtui.engine import storage
 from imgtui.engine.dataset.manifest import TRAIN, VAL
 from imgtui.engine.holdout.evaluation import evaluate_once
+from imgtui.engine.holdout.usage import record_use
 from imgtui.engine.metrics.epoch import Epoch
 from imgtui.engine.metrics.result import Predictions
 from imgtui.engine.recipes.defaults import draft_recipe
@@ -101,6 +102,7 @@ def finished_run(data, name, *, started=NOON, wrong_every=5, **settings):
     staged = stage(data, name=name, model="cnn", epochs=len(EPOCHS), **settings)
     storage.write_document(staged.record_file, replace(staged.record, created=started).to_json())
     run = Run(staged.folder.rename(staged.folder.with_name(f"0314-{name}")))
+    record_use(data, run.manifest)
     run.weights_file.write_bytes(b"no weights")
     run.save_validation(fixed_predictions(run.manifest.only(VAL), wrong_every))
 

@@ -104,7 +104,7 @@ def train(
 def inspect(
     settings: Settings,
     data: Data,
-    files: Annotated[bool, typer.Option("--files", help="List every image with its class and split.")] = False,
+    files: Annotated[bool, typer.Option("--files", help="List every image with its class, split and family.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show the classes, the split, the statistics and any problems."""
@@ -118,8 +118,11 @@ def inspect(
 def split(
     settings: Settings,
     data: Data,
-    resplit: Annotated[
+    redeal: Annotated[
         bool, typer.Option("--redeal", help="Make a new split. No image that a run has used is sealed.")
+    ] = False,
+    restart: Annotated[
+        bool, typer.Option("--restart", help="Split every picture anew. Spent test images stay spent.")
     ] = False,
     retire_test: Annotated[
         bool, typer.Option("--retire-test", help="Train on the test images that are spent.")
@@ -128,8 +131,12 @@ def split(
     as_json: Json = False,
 ) -> None:
     """Change the stored split."""
+    from imgtui.engine.api.datasets import Resplit
     from imgtui.tui.cli import data_commands
 
+    resplit = None
+    if restart or redeal:
+        resplit = Resplit.EVERYTHING if restart else Resplit.UNUSED
     data_commands.split(
         data, settings, resplit=resplit, retire_test=retire_test, no_test_dir=no_test_dir, as_json=as_json
     )

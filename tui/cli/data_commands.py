@@ -4,7 +4,7 @@ from pathlib import Path
 
 from imgtui.engine.api import storage
 from imgtui.engine.api.basics import InputError, count, size_in_words
-from imgtui.engine.api.datasets import Dataset, open_dataset, retire_evaluated
+from imgtui.engine.api.datasets import Dataset, Resplit, open_dataset, retire_evaluated
 from imgtui.engine.api.settings import Settings
 from imgtui.tui.cli.output import err, out, print_json
 from imgtui.tui.cli.progress_bar import ProgressBar
@@ -18,12 +18,12 @@ def inspect(data: Path, settings: Settings, *, files: bool, as_json: bool) -> No
 
 
 def split(
-    data: Path, settings: Settings, *, resplit: bool, retire_test: bool, no_test_dir: bool, as_json: bool
+    data: Path, settings: Settings, *, resplit: Resplit | None, retire_test: bool, no_test_dir: bool, as_json: bool
 ) -> None:
     options = settings.split_options()
     if not (resplit or retire_test or no_test_dir or options):
         raise InputError(
-            "Say what to change: --redeal, --retire-test or --no-test-dir. `imgtui inspect` shows the split."
+            "Say what to change: --redeal, --restart, --retire-test or --no-test-dir. `imgtui inspect` shows the split."
         )
     if no_test_dir:
         options = options | {"test_dir": None}
@@ -46,8 +46,9 @@ def _print(dataset: Dataset, *, files: bool, as_json: bool) -> None:
     print_dataset(dataset)
     if files:
         out.line()
-        rows = [(file["split"], file["class"], file["path"]) for file in dataset.to_json(files=True)["files"]]
-        out.table(("split", "class", "path"), rows, align="<<<")
+        headings = ("split", "class", "family", "path")
+        rows = [[str(file[heading]) for heading in headings] for file in dataset.to_json(files=True)["files"]]
+        out.table(headings, rows, align="<<><")
 
 
 def cache(*, clear: bool, as_json: bool) -> None:

@@ -17,7 +17,7 @@ from imgtui.tui.cli.output import err, out, print_json
 from imgtui.tui.cli.progress_bar import ProgressBar
 from imgtui.tui.cli.summaries import MAX_CLASSES, print_report
 
-RUN_HEADINGS = ("run", "name", "state", "validation", "balanced", "time", "test", "model", "data", "started")
+RUN_HEADINGS = ("run", "name", "state", "validation", "balanced", "time", "test", "model", "data", "started", "caveats")
 
 
 def list_runs(*, as_json: bool) -> None:
@@ -28,7 +28,7 @@ def list_runs(*, as_json: bool) -> None:
     if as_json:
         print_json([summary_json(state) for state in states])
     elif states:
-        out.table(RUN_HEADINGS, [_run_row(state) for state in states], align="<<<<>><<<<")
+        out.table(RUN_HEADINGS, [_run_row(state) for state in states], align="<<<<>><<<<<")
     else:
         err.line(NO_RUNS)
 
@@ -43,21 +43,12 @@ def _run_row(state: RunState) -> tuple[str, ...]:
         cells.validation,
         cells.balanced,
         cells.time,
-        _test_cell(state),
+        cells.test or "locked",
         Path(state.recipe.model).name if state.recipe else "–",
         Path(record.data).name,
         words.when(record.created),
+        cells.caveats,
     )
-
-
-def _test_cell(state: RunState) -> str:
-    look = state.latest_look()
-    if look is None:
-        return "locked"
-    cell = f"{words.accuracy(look.headline)} ({look.headline.n:,})"
-    if look.number > 1:
-        cell += f", look {look.number}"
-    return cell
 
 
 def stop(name: str) -> None:
@@ -109,12 +100,14 @@ def test(name: str, *, yes: bool, test_dir: Path | None, reuse: bool, as_json: b
 
 
 def report(name: str, html: Path | None, output_format: OutputFormat) -> None:
-    run_report = report_of(name)
-    try:
-        _ = run_report.validation  # It is read from disk on first use.
-    except DamagedError as error:  # The epochs and the settings are still worth showing.
-        err.prose(str(error), indent="! ")
-        run_report.validation = None
+    with ProgressBar() as progress:
+        run_report = report_of(name, progress)
+        try:
+            _ = run_report.validation_caveats  # Validation is read from disk on first use.
+        except DamagedError as error:  # The epochs and the settings are still worth showing.
+            progress.clear()
+            err.prose(str(error), indent="! ")
+            run_report.validation = None
     if html:
         from imgtui.tui.page import write_page
 

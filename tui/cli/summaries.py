@@ -2,7 +2,7 @@
 
 from imgtui.engine.api.basics import some
 from imgtui.engine.api.datasets import SPLITS, Dataset
-from imgtui.engine.api.runs import Report, Result, Score, changes_since_last_run, words
+from imgtui.engine.api.runs import Caveat, Report, Result, Score, changes_since_last_run, words
 from imgtui.tui import phrases
 from imgtui.tui.cli.output import Printer, out
 
@@ -51,8 +51,8 @@ def print_report(report: Report, *, detailed: bool = False) -> None:
     if validation := report.validation:
         out.line()
         out.prose(f"Validation: {words.figure(validation.score, 'validation')}", style="bold")
-        _print_result(validation, detailed=detailed)
-        out.prose(*words.validation_caveats(report))
+        _print_result(validation, report.validation_caveats, detailed=detailed)
+        out.prose(*words.why_validation_is_optimistic(report))
     _print_test(report, detailed=detailed)
 
     was_stopped = not state.live and state.exit_status != 0 and not state.error
@@ -63,26 +63,28 @@ def print_report(report: Report, *, detailed: bool = False) -> None:
 
 
 def _print_test(report: Report, *, detailed: bool) -> None:
-    for earlier in report.looks[:-1]:
+    for earlier in words.earlier_looks(report):
         out.line()
-        out.prose(f"Earlier test, {words.when(earlier.time)}: {words.test_figure(earlier)}")
+        out.prose(earlier)
     out.line()
     if not report.validation:
         return
     if look := report.test:
         out.prose(f"Test: {words.test_figure(look)}", style="bold")
-        _print_result(look.result, detailed=detailed)
-        out.prose(*words.left_out(look), words.gap(report.validation.score.headline, look))
+        _print_result(look.result, look.caveats, detailed=detailed)
+        out.prose(*words.left_out(look), words.gap(report.validation.score.headline, look), words.verdict(look))
     else:
         sentences = [phrases.locked(report)]
-        if phrases.count_test_images(report) > 0:
+        if report.test_images.spent < report.test_images.total:
             sentences.append(f"Once you have settled on a run: imgtui test {report.run.id}")
         out.prose(*sentences)
 
 
-def _print_result(result: Result, *, detailed: bool) -> None:
+def _print_result(result: Result, caveats: list[Caveat], *, detailed: bool) -> None:
     score = result.score
-    out.prose(words.balanced(score), words.mistakes(score), *words.cautions(score))
+    for caveat in caveats:
+        out.prose(caveat.message, indent="! ")
+    out.prose(words.balanced(score), words.mistakes(score))
     _print_classes(score)
     out.prose(*words.confidence(result))
     if detailed:

@@ -1,6 +1,7 @@
 """Pane 1: classes, split, statistics, thumbnails and problems."""
 
 from dataclasses import replace
+from enum import Enum, auto
 from typing import ClassVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from textual.containers import Horizontal
 from textual.content import Content
 from textual.widgets import Static
 
-from imgtui.engine.api.basics import InputError, count
+from imgtui.engine.api.basics import InputError, count, some
 from imgtui.engine.api.datasets import TEST, TRAIN, VAL, Dataset, Manifest
 from imgtui.engine.api.preview import Previewer
 from imgtui.engine.api.runs import Changes
@@ -39,7 +40,9 @@ from imgtui.tui.widgets.text import (
 )
 
 MAX_THUMBNAILS = 60
+MAX_CLASSES_LISTED = 30
 NO_THUMBNAILS = "This class has no training images."
+NO_FAMILIES = "This class has no family to show. Sealed pictures are never shown."
 # The shortest that a class's bar gets, with the gaps between the columns.
 BAR_AND_GAPS_WIDTH = 9
 # A pane of this height has room to name more problems.
@@ -48,10 +51,17 @@ PROBLEMS_IF_TALL = 5
 PROBLEMS_IF_SHORT = 2
 
 
+class _Showing(Enum):
+    ORIGINALS = auto()
+    AUGMENTED = auto()
+    FAMILIES = auto()
+
+
 class DataPane(Pane, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "screen.open('train')", "train"),
         Binding("a", "augmented", "augmented"),
+        Binding("f", "families", "families"),
         Binding("m", "more", "more"),
         Binding("p", "problems", "problems"),
         Binding("s", "split", "split"),
@@ -62,7 +72,7 @@ class DataPane(Pane, can_focus=True):
         super().__init__(session)
         self._drawn_dataset: Dataset | None = None
         self._drawn_changes: Changes | None = None
-        self._augmented = False
+        self._showing = _Showing.ORIGINALS
         self._thumbnail_page = 0
         self._previewer = Previewer()
 
@@ -88,12 +98,21 @@ class DataPane(Pane, can_focus=True):
         dataset = self.session.dataset
         if dataset is None:
             return False
+        if action == "families":
+            return bool(_families(dataset))
         if action == "problems":
             return bool(dataset.problems)
         return True
 
     def action_augmented(self) -> None:
-        self._augmented = not self._augmented
+        self._toggle(_Showing.AUGMENTED)
+
+    def action_families(self) -> None:
+        self._thumbnail_page = 0
+        self._toggle(_Showing.FAMILIES)
+
+    def _toggle(self, showing: _Showing) -> None:
+        self._showing = _Showing.ORIGINALS if self._showing is showing else showing
         self._draw_thumbnails()
 
     def action_more(self) -> None:
@@ -143,7 +162,16 @@ class DataPane(Pane, can_focus=True):
         if error := self.session.dataset_error:
             summary.update(lines((error, BAD), "r reads the folder again, and H goes to the home screen."))
         else:
-            summary.update(progress_lines(self.session.dataset_progress.state))
+            summary.update(lines(*self._describe_files(), progress_lines(self.session.dataset_progress.state)))
+
+    def _describe_files(self) -> list[Part]:
+        """No picture is shown yet, since any of them may turn out to be sealed."""
+        if not self.session.listed:
+            return []
+        sizes = phrases.files_per_class(self.session.listed)
+        files = count(len(self.session.listed.files), "file")
+        classes = some([f"{name} {size:,}" for name, size in sizes], MAX_CLASSES_LISTED)
+        return [(f"{files} · {count(len(sizes), 'class')}", "bold"), classes, ("Enter goes on to training.", MUTED), ""]
 
     def _draw_classes(self, dataset: Dataset) -> None:
         # Of shape (classes, splits).
@@ -188,11 +216,14 @@ class DataPane(Pane, can_focus=True):
         if not dataset:
             return
         label = self.query_one(Table).cursor
+        if self._showing is _Showing.FAMILIES:
+            self._show_family(dataset, label)
+            return
         rows = np.flatnonzero((dataset.manifest.labels == label) & (dataset.manifest.splits == TRAIN))
         # After the last page, the first images come round again.
         skipped = self._thumbnail_page * self.query_one(Gallery).tiles_per_page
         images = dataset.manifest.take(np.roll(rows, -skipped)[:MAX_THUMBNAILS])
-        if self._augmented:
+        if self._showing is _Showing.AUGMENTED:
             self._show_augmented(dataset, images, f"{dataset.classes[label]}, augmented")
         else:
             self._show_originals(dataset, images, dataset.classes[label])
@@ -204,6 +235,21 @@ class DataPane(Pane, can_focus=True):
         load = tile_loader(dataset.root, items, shape)
         aspect = shape.width / shape.height
         self.query_one(Gallery).show(title, len(items), load, aspect, captions=False, empty=NO_THUMBNAILS)
+
+    def _show_family(self, dataset: Dataset, label: int) -> None:
+        """One of the families that the class has a picture in, largest first."""
+        in_class = set(dataset.manifest.take(dataset.manifest.labels == label).paths)
+        families = [family for family in _families(dataset) if not in_class.isdisjoint(family)]
+        title, paths = dataset.classes[label], []
+        if families:
+            number = self._thumbnail_page % len(families)
+            paths = families[number]
+            title += f": family {number + 1} of {len(families)}, {count(len(paths), 'image')}"
+        shape = dataset.statistics.shape
+        load = tile_loader(dataset.root, [Item(path) for path in paths], shape)
+        self.query_one(Gallery).show(
+            title, len(paths), load, shape.width / shape.height, captions=False, empty=NO_FAMILIES
+        )
 
     def _show_augmented(self, dataset: Dataset, images: Manifest, title: str) -> None:
         settings = replace(self.session.settings, augment=True)
@@ -222,3 +268,9 @@ class DataPane(Pane, can_focus=True):
         gallery = self.query_one(Gallery)
         gallery.show_message("Starting torch to augment them…")
         gallery.show(title, len(images), load, aspect, captions=False, empty=NO_THUMBNAILS)
+
+
+def _families(dataset: Dataset) -> list[list[str]]:
+    """The paths of each family that may be shown."""
+    problems = [problem for problem in dataset.problems if problem.kind in ("related", "near_copy")]
+    return [example for problem in problems for example in problem.examples if len(example) > 1]

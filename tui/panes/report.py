@@ -8,15 +8,15 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from imgtui.engine.api import models
-from imgtui.engine.api.models import NO_TEST_SET, TestRequest, all_used, request_test
+from imgtui.engine.api.models import NO_TEST_SET, TestRequest, request_test
 from imgtui.engine.api.runs import Headline, Look, Report, words
 from imgtui.tui import phrases
-from imgtui.tui.panes.scored import ScoredPane, View
+from imgtui.tui.panes.scored import ScoredPane, View, caveat_lines
 from imgtui.tui.screens.dialogs import ChoiceDialog, ProgressDialog, ask
 from imgtui.tui.torch_job import TorchJob
 from imgtui.tui.widgets.text import ACCENT, BOLD_ACCENT, GOOD, MUTED, WARNING, Part, cell, lines, notify, text
 
-MAX_EARLIER_LOOKS = 2
+MAX_EARLIER_LOOKS = 1
 # The columns of a line that draws an interval.
 NAME_WIDTH = 11
 FIGURE_WIDTH = 26
@@ -61,13 +61,13 @@ class ReportPane(ScoredPane):
         self.post_message(self.RunChanged())
 
     async def _confirm_test(self, request: TestRequest) -> _Decision:
-        if request.new:
+        if refusal := request.why_not_new:
+            question = ChoiceDialog("The test set has been used", [refusal], {"r": "reuse it"})
+        else:
             choices = {"y": "evaluate"}
             if request.used:
                 choices["r"] = "reuse the rest too"
             question = ChoiceDialog("Evaluate the test set?", phrases.terms_of_test(request, reuse=False), choices)
-        else:
-            question = ChoiceDialog("The test set has been used", [all_used(request.total)], {"r": "reuse it"})
 
         choice = await ask(self, question)
         if choice == "y":
@@ -81,12 +81,12 @@ class ReportPane(ScoredPane):
 
     def describe(self, report: Report) -> View:
         if look := report.test:
-            return View(look.result, _headline(report, look), _remarks(report, look))
+            verdict = [words.verdict(look), *words.caveats(look), *words.left_out(look), *words.earlier_looks(report)]
+            return View(look.result, _headline(report, look), _remarks(report, look), verdict)
         return View(None, self._locked(report))
 
     def _locked(self, report: Report) -> Content:
-        dataset = self.session.dataset
-        if phrases.count_test_images(report, dataset) == 0:
+        if report.test_images.total == 0:
             return lines("", NO_TEST_SET, "", "Here, both are under s on screen 1.")
         if report.state.live:
             next_step = text("Once the run has ended, t evaluates it.")
@@ -94,13 +94,13 @@ class ReportPane(ScoredPane):
             next_step = text(
                 ("t", BOLD_ACCENT), f" evaluates run {report.run.label} on it. You will be asked to confirm."
             )
-        return lines("", (phrases.locked(report, dataset), "bold"), "", (WHY_IT_IS_LOCKED, MUTED), "", next_step)
+        return lines("", (phrases.locked(report), "bold"), "", (WHY_IT_IS_LOCKED, MUTED), "", next_step)
 
 
 def _headline(report: Report, look: Look) -> Content:
     score = look.result.score
     is_first_look = look.number == 1
-    colour = GOOD if is_first_look else WARNING
+    colour = GOOD if look.quotable else WARNING
     which_look = "Looked at once" if is_first_look else f"Look {look.number}"
     parts: list[Part] = [
         (words.test_figure(look), f"bold {colour}"),
@@ -113,19 +113,21 @@ def _headline(report: Report, look: Look) -> Content:
         scale = (min(ends), max(ends))
         parts.append(_interval_line("validation", validation, scale, MUTED))
         parts.append(_interval_line("test", test, scale, ACCENT))
-        parts.append(words.gap(validation, look))
-    return lines(*parts)
+        parts.append(text(words.gap(validation, look), " ", (words.verdict(look), "bold")))
+    return lines(*parts, *caveat_lines(look.caveats))
 
 
 def _remarks(report: Report, look: Look) -> Content:
     score = look.result.score
     parts: list[Part] = [words.mistakes(score)]
-    if cautions := words.cautions(score) + words.left_out(look):
-        parts.append((" ".join(cautions), WARNING))
+    parts += [(sentence, WARNING) for sentence in words.left_out(look)]
     parts.append((" ".join(words.confidence(look.result)), MUTED))
     earlier_looks = report.looks[:-1]
     for earlier in earlier_looks[-MAX_EARLIER_LOOKS:]:
-        parts.append((f"Earlier: {words.test_figure(earlier)}.", MUTED))
+        mark = " !" if earlier.caveats else "."
+        parts.append((f"Earlier: {words.test_figure(earlier)}{mark}", MUTED))
+    if earlier_looks:
+        parts.append((f"v lists all {len(report.looks)} looks, with their caveats.", MUTED))
     return lines(*parts)
 
 

@@ -21,13 +21,16 @@ class Column:
 
 
 def figure_columns(states: list[RunState], *, short_of_room: bool) -> list[Column]:
-    """If room is short, the state is left out where it would say the same of every run."""
+    """If room is short, as it is beside a test figure, the state is left out where every run has finished."""
     rows = [phrases.run_cells(state) for state in states]
     columns = [_column("run", [row.name for row in rows], MAX_NAME_WIDTH)]
-    if not short_of_room or not all(map(_finished_and_untested, states)):
+    is_tested = any(row.test for row in rows)
+    if not (short_of_room or is_tested) or any(state.status != FINISHED for state in states):
         columns.append(_column("state", [row.status for row in rows]))
     columns.append(_column("validation", [row.validation for row in rows]))
     columns.append(_column("balanced", [row.balanced for row in rows]))
+    if is_tested:
+        columns.append(_column("test", [row.test or "–" for row in rows]))
     columns.append(_column("time", [row.time for row in rows]))
     return columns
 
@@ -48,10 +51,6 @@ def setting_columns(states: list[RunState]) -> list[Column]:
 
 def _column(heading: str, cells: list[str], max_width: int = MAX_WIDTH) -> Column:
     return Column(heading, cells, column_width([heading, *cells], 0, max_width))
-
-
-def _finished_and_untested(state: RunState) -> bool:
-    return state.status == FINISHED and not state.run.look_files()
 
 
 def _setting_cell(name: str, value: object) -> str:

@@ -22,7 +22,7 @@ from imgtui.tui.screens.dialogs import ChoiceDialog, Notice, ProgressDialog, Tex
 from imgtui.tui.session import Session
 from imgtui.tui.widgets.chart import STYLES, Chart, Curve, Mark
 from imgtui.tui.widgets.table import BORDER_HEIGHT, HEADING_HEIGHT, Table
-from imgtui.tui.widgets.text import MUTED, cell, clamp, notify, notify_error, text
+from imgtui.tui.widgets.text import MUTED, WARNING, Part, cell, clamp, lines, notify, notify_error, text
 
 # Each marked run gets a letter and a colour.
 MARK_LETTERS = "ABCDE"
@@ -65,6 +65,7 @@ class _ListVersion:
     run_id: str | None = None
     status: str | None = None
     best_epoch: int | None = None
+    looks: int = 0
     # It counts up every few seconds while the run is live.
     time_step: float = 0
 
@@ -114,8 +115,10 @@ class RunsPane(Pane):
 
     def action_open(self) -> None:
         state = self._selected
-        has_final_result = state.validation is not None and not state.live
-        self.post_message(self.Open(PaneId.VALIDATION if has_final_result else PaneId.TRAIN, state.run))
+        pane_id = PaneId.TRAIN
+        if state.validation is not None and not state.live:
+            pane_id = PaneId.REPORT if state.run.look_files() else PaneId.VALIDATION
+        self.post_message(self.Open(pane_id, state.run))
 
     def action_mark(self) -> None:
         run_id = self._selected.run.id
@@ -184,7 +187,9 @@ class RunsPane(Pane):
             return
         if state := self.session.state:
             time_step = state.seconds // SECONDS_BETWEEN_RELOADS
-            version = _ListVersion(lineage, state.run.id, state.status, state.best_epoch, time_step)
+            version = _ListVersion(
+                lineage, state.run.id, state.status, state.best_epoch, len(state.run.look_files()), time_step
+            )
         else:
             version = _ListVersion(lineage)
         if version != self._list_version:
@@ -247,7 +252,10 @@ class RunsPane(Pane):
         self.query_one(Chart).plot(curves, most_epochs)
 
         command = f"To repeat it: {self._selected.run.command()}" if self._states else ""
-        self.query_one("#command", Static).update(text((command, MUTED)))
+        parts: list[Part] = [(command, MUTED)]
+        if self._states and (caveats := phrases.caveats_caption(self._selected)):
+            parts.insert(0, (f"{caveats}. Enter opens the run.", WARNING))
+        self.query_one("#command", Static).update(lines(*parts))
 
     def _curve(self, run: Run, character: str, style: str) -> Curve:
         if run.id not in self._accuracy_curves:

@@ -13,10 +13,10 @@ from textual.widgets import Static
 from imgtui.engine.api import models
 from imgtui.engine.api.basics import count
 from imgtui.engine.api.datasets import Dataset
-from imgtui.engine.api.runs import Report, Result, Score
+from imgtui.engine.api.runs import Caveat, Report, Result, Score
 from imgtui.tui.panes.base import Pane
 from imgtui.tui.screens import saving
-from imgtui.tui.screens.dialogs import ask
+from imgtui.tui.screens.dialogs import Notice, ask
 from imgtui.tui.screens.findings import PredictedPictures
 from imgtui.tui.screens.picker import FolderPicker
 from imgtui.tui.screens.pictures import Pictures, answer_item, tile_loader
@@ -25,8 +25,9 @@ from imgtui.tui.torch_job import TorchJob
 from imgtui.tui.widgets.gallery import Gallery
 from imgtui.tui.widgets.matrix import MANY_CLASSES, Matrix
 from imgtui.tui.widgets.table import BORDER_HEIGHT, HEADING_HEIGHT, Table
-from imgtui.tui.widgets.text import MUTED, cell, clamp, lines, text
+from imgtui.tui.widgets.text import MUTED, WARNING, Part, cell, clamp, lines, text
 
+MAX_CAVEATS = 2
 MAX_GALLERY_PICTURES = 40
 MIN_GALLERY_HEIGHT = 10
 MIN_TABLES_HEIGHT = 5
@@ -42,6 +43,8 @@ class View:
     result: Result | None
     above: Content
     below: Content = field(default_factory=Content)
+    # Every caveat and every earlier look, which the pane may have no room for.
+    verdict: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class _Sources:
 class ScoredPane(Pane, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "pictures", "pictures"),
+        Binding("v", "verdict", "verdict"),
         Binding("percent_sign", "percentages", "shares"),
         Binding("p", "predict", "predict"),
         Binding("e", "export", "export"),
@@ -96,7 +100,13 @@ class ScoredPane(Pane, can_focus=True):
             return False
         if action == "predict":
             return not self.session.live
+        if action == "verdict":
+            return bool(self._view.verdict)
         return True
+
+    def action_verdict(self) -> None:
+        paragraphs = [line for paragraph in self._view.verdict for line in (paragraph, "")]
+        self.app.push_screen(Notice("The verdict", *paragraphs[:-1]))
 
     def action_percentages(self) -> None:
         self.query_one(Matrix).toggle_percentages()
@@ -217,6 +227,15 @@ class ScoredPane(Pane, can_focus=True):
             shape = self._report.run.statistics.shape
             load = tile_loader(result.root, items, shape)
             gallery.show(title, len(items), load, shape.width / shape.height, empty="No image is in this cell.")
+
+
+def caveat_lines(caveats: list[Caveat]) -> list[Part]:
+    """The first few, which are the most serious."""
+    shown: list[Part] = [(f"! {caveat.message}", WARNING) for caveat in caveats[:MAX_CAVEATS]]
+    if unshown := caveats[MAX_CAVEATS:]:
+        kinds = ", ".join(caveat.kind.replace("_", " ") for caveat in unshown)
+        shown.append((f"! v shows {count(len(unshown), 'more caveat')}: {kinds}.", WARNING))
+    return shown
 
 
 def _cell_title(score: Score, target: int, predicted: int) -> str:

@@ -1,5 +1,6 @@
 """Pane 2: the settings form, and then the run as it trains."""
 
+import time
 from pathlib import Path
 from typing import ClassVar
 
@@ -30,6 +31,7 @@ TUNING_COSTS = {
     "all": "Every epoch trains the whole backbone: about three passes over the images each. Best on a GPU.",
 }
 MIN_HEIGHT_TO_LIST_MODELS = 31
+SECONDS_BETWEEN_CHECKS = 0.05
 
 
 class TrainPane(Pane):
@@ -83,7 +85,8 @@ class TrainPane(Pane):
         if not self.screen.is_active:
             return
         try:
-            self._draft_recipe()
+            if not session.is_reading_dataset:
+                self._draft_recipe()
         except InputError as error:
             notify_error(self, error)
             return
@@ -91,6 +94,10 @@ class TrainPane(Pane):
         self._standby = None
 
         def start(progress: Progress) -> Run:
+            while session.is_reading_dataset:
+                reading = session.dataset_progress.state
+                progress(reading.stage, reading.done, reading.total)
+                time.sleep(SECONDS_BETWEEN_CHECKS)
             # The user may have added or relabelled files since the screen opened.
             dataset = open_dataset(session.folder, progress=progress)
             session.dataset = dataset
@@ -149,7 +156,11 @@ class TrainPane(Pane):
         session = self.session
         dataset = session.dataset
         if not dataset:
-            raise InputError(session.dataset_error or "The dataset is still being read.")
+            raise InputError(
+                session.dataset_error or "The dataset is still being read. Enter starts once that is done."
+            )
+        if dataset.refusal:
+            raise InputError(f"{dataset.refusal} Here, press 1, s and R.")
         return draft_recipe(
             session.settings, dataset.statistics, dataset.manifest.counts(TRAIN), gpu=session.expects_gpu
         )
@@ -167,7 +178,7 @@ class TrainPane(Pane):
             recipe = self._draft_recipe()
         except InputError as error:
             form.show(settings, automatic={})
-            advice.append((f"✗ {error}", BAD))
+            advice.append((str(error), MUTED) if self.session.is_reading_dataset else (f"✗ {error}", BAD))
         else:
             device = "cuda" if self.session.expects_gpu else "cpu"
             form.show(settings, automatic=recipe.settings() | {"device": device})

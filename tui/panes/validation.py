@@ -7,11 +7,11 @@ from textual.binding import Binding, BindingType
 
 from imgtui.engine.api import models
 from imgtui.engine.api.runs import Report, words
-from imgtui.tui.panes.scored import ScoredPane, View
+from imgtui.tui.panes.scored import ScoredPane, View, caveat_lines
 from imgtui.tui.screens.dialogs import ask
 from imgtui.tui.screens.findings import SuspectPictures
 from imgtui.tui.torch_job import TorchJob
-from imgtui.tui.widgets.text import MUTED, WARNING, Part, lines, notify, text
+from imgtui.tui.widgets.text import MUTED, Part, lines, notify, text
 
 
 class ValidationPane(ScoredPane):
@@ -48,12 +48,12 @@ class ValidationPane(ScoredPane):
         score = result.score
         so_far = " so far" if state.live else ""
         origin = f"  Run {report.run.label}, epoch {state.best_epoch}{so_far}."
-        above = lines((words.figure(score, "validation"), "bold"), text(words.balanced(score), (origin, MUTED)))
+        figure = words.figure(score, "validation")
+        caveats = report.validation_caveats
+        above = lines((figure, "bold"), text(words.balanced(score), (origin, MUTED)), *caveat_lines(caveats))
 
         below: list[Part] = [words.mistakes(score)]
-        if cautions := words.cautions(score):
-            below.append((" ".join(cautions), WARNING))
         if confidence := words.confidence(result):
             below.append(" ".join(confidence))
-        below.append((" ".join(words.validation_caveats(report)), MUTED))
-        return View(result, above, lines(*below))
+        below.append((" ".join(words.why_validation_is_optimistic(report)), MUTED))
+        return View(result, above, lines(*below), [caveat.message for caveat in caveats])

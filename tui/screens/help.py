@@ -23,7 +23,8 @@ GLOBAL_KEYS = {
 }
 SCORES = {
     "± and (a–b)": "The 95 % interval (Wilson's): where the accuracy on endless similar images probably lies. With "
-    "fewer than 5 right or wrong it is lopsided, and both sides are given. Images of one group count for less.",
+    "fewer than 5 right or wrong it is lopsided, and both sides are given. Related images count for less.",
+    "! caveat": "A reason to doubt the figure, which goes wherever the figure goes. v shows them all.",
     "recall": "Of a class's images, the share that was called that class. A ? marks a class with too few to judge.",
     "prec.": "Precision: of the images that were called a class, the share that is that class.",
     "balanced": "The mean of the recalls. A rare class counts as much as a common one.",
@@ -39,6 +40,7 @@ HOME_HELP = HelpPage(
     {
         "datasets": "Folders that you have opened. Each needs one subfolder of pictures per class.",
         "runs": "Live runs come first. They go on without a terminal, and Enter attaches to one.",
+        "accuracy": "The test figure where there is one, and otherwise validation. A ! marks a figure with caveats.",
         "stand-in": "Four classes from Fashion-MNIST (Zalando SE, MIT), to try imgtui on.",
         "cache": "Decoded pixels and features. Clearing it loses only time.",
         **GLOBAL_KEYS,
@@ -53,9 +55,11 @@ DATA_HELP = HelpPage(
         "mean, std": "Of the pixels of the training images, per channel, on a scale of 0 to 1. They are subtracted and "
         "divided out before a model sees a picture. A pretrained model uses its own.",
         "augmented": "Randomly moved or flipped, for training only. No reported figure is measured that way.",
-        "near-copy": "The same picture resized, recompressed or re-exposed. Copies stay on one side of the split.",
-        "leak": "A held-out picture that is in training too. It inflates the score, so the lower copy is left out.",
-        "group": "Different pictures of one patient, video or object. They leak too: s keeps them together, by name.",
+        "family": "Pictures with one source: copies, crops, mirror images, other shots of one object. imgtui finds "
+        "them from their pixels and keeps each family on one side of the split. f shows them, and m the next.",
+        "leak": "A held-out picture with a relative in training. It inflates the score, so that relative is left out.",
+        "shortcut": "A fact about the files, such as their size, that tells a class. A model may learn it instead.",
+        "group": "Pictures of one patient or place that do not look alike. s keeps them together, by their names.",
         "pictures": "Two pixels to a character. SSH does not pass on COLORTERM=truecolor: if your terminal has full "
         "colour, set it before you start imgtui.",
         **GLOBAL_KEYS,
@@ -68,8 +72,10 @@ SPLIT_HELP = HelpPage(
         "fractions": "The test's share of each class is sealed first. Validation takes its share of the rest.",
         "group by": "A regular expression, tried on each file's name and then on its path. Files for which its "
         "brackets capture the same text stay on one side, as the frames of one video must.",
-        "copies": "`near` also keeps resized and recompressed copies together, and `exact` only identical ones.",
+        "copies": "`near` keeps related pictures on one side. `keep` does too, but leaves your own validation and test "
+        "folders whole, for an official benchmark. `exact` finds only identical pictures. Both can add a caveat.",
         "split": "Each image is assigned to train, validation or test once. New files never move old ones.",
+        "R": "Splits every picture anew, even those that runs have used. Spent test images stay spent.",
     },
 )
 TRAIN_HELP = HelpPage(
@@ -92,7 +98,7 @@ TRAIN_HELP = HelpPage(
 VALIDATION_HELP = HelpPage(
     "validation",
     {
-        "validation": "Decide by this figure, and do not quote it: choices were made on these images, so it flatters.",
+        "validation": "Decide by this figure, and do not quote it. It is optimistic, since choices were made on it.",
         **SCORES,
         "suspects": "Possibly mislabelled images, found by cross-validation. Your files are never moved.",
         **GLOBAL_KEYS,
@@ -102,7 +108,7 @@ REPORT_HELP = HelpPage(
     "report",
     {
         "locked": "No model sees a test image until you press t and confirm. Do that once, with your final run.",
-        "look": "Each test image is counted when it is scored. A second look flatters, and its result says so.",
+        "look": "Each test image is counted when it is scored. A second look is optimistic, and its result says so.",
         "├──●──┤": "An accuracy and its interval. A gap is judged by Newcombe's interval for the difference.",
         **SCORES,
         **GLOBAL_KEYS,
@@ -112,6 +118,7 @@ RUNS_HELP = HelpPage(
     "runs",
     {
         "validation": "Accuracy, its 95 % interval and the number of images. Runs are never ranked by the test.",
+        "!": "The figure has caveats. They are named below the table, and in full in the run's report.",
         "settings": "Only those in which the runs differ.",
         "compare": "Mark two runs with space and press c. It counts the images that only one of them gets right, and "
         "tests whether that is more than luck (McNemar's exact test). p is the chance of such a gap between equals.",

@@ -34,9 +34,10 @@ REMARK_WIDTH = 39
 # The columns of the runs. The dataset's and the run's name share what the others leave.
 MAX_NAME_WIDTH = 24
 STATUS_WIDTH = 11
-VALIDATION_WIDTH = 27
+ACCURACY_WIDTH = 33
 DATE_WIDTH = 12
 GAPS_WIDTH = 4
+MIN_WIDTH_FOR_DATE = 90
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ class Home(Screen[None]):
         self._dataset_table.styles.height = len(self._datasets) + BORDER_HEIGHT
         self._dataset_table.fill(len(self._datasets), self._dataset_line)
         self._run_table.fill(len(self._states), self._run_line, _run_heading)
+        self.on_table_moved()
         if any(state.live for state in self._states):
             self._run_table.focus()
         else:
@@ -96,6 +98,10 @@ class Home(Screen[None]):
         home_bytes, cache_bytes = await in_thread(storage.disk_use)
         disk_use = f"On disk: {size_in_words(home_bytes)} of runs and {size_in_words(cache_bytes)} of cache."
         self.query_one("#disk", Static).update(text((disk_use, MUTED)))
+
+    def on_table_moved(self) -> None:
+        if self._states:
+            self._run_table.set_caption(phrases.caveats_caption(self._states[self._run_table.cursor]))
 
     def _poll_live_runs(self) -> None:
         live = [state for state in self._states if state.live]
@@ -115,7 +121,8 @@ class Home(Screen[None]):
         cells = phrases.run_cells(state)
         status = _live_status(state) if state.live else cells.status
         dataset = Path(record.data).name
-        line = _run_columns(dataset, cells.name, status, cells.validation, words.when(record.created), width)
+        accuracy = f"test {cells.test}" if cells.test else f"val  {cells.validation}"
+        line = _run_columns(dataset, cells.name, status, accuracy, words.when(record.created), width)
         return text((line, GOOD)) if state.live else text(line)
 
     def action_open(self) -> None:
@@ -185,17 +192,18 @@ def _live_status(state: RunState) -> str:
 
 
 def _run_heading(width: int) -> str:
-    return _run_columns("dataset", "run", "state", "validation", "started", width)
+    return _run_columns("dataset", "run", "state", "accuracy", "started", width)
 
 
-def _run_columns(dataset: str, run: str, status: str, validation: str, started: str, width: int) -> str:
-    spare = width - STATUS_WIDTH - VALIDATION_WIDTH - DATE_WIDTH - GAPS_WIDTH
+def _run_columns(dataset: str, run: str, status: str, accuracy: str, started: str, width: int) -> str:
+    date_width = DATE_WIDTH if width >= MIN_WIDTH_FOR_DATE else 0
+    spare = width - STATUS_WIDTH - ACCURACY_WIDTH - date_width - GAPS_WIDTH
     name_width = min(MAX_NAME_WIDTH, spare // 2)
     cells = [
         cell(dataset, name_width),
         cell(run, name_width),
         cell(status, STATUS_WIDTH),
-        cell(validation, VALIDATION_WIDTH),
-        started,
+        cell(accuracy, ACCURACY_WIDTH),
+        started[:date_width],
     ]
     return " ".join(cells)

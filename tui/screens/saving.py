@@ -39,7 +39,7 @@ async def export(asker: Widget, report: Report) -> None:
         case "c":
             await save(asker, run, "mistakes.csv", sheets.mistakes(report).save)
         case "y":
-            sentence = printable(words.quotable(report))
+            sentence = printable(words.figure_with_caveats(report))
             asker.app.copy_to_clipboard(sentence)
             await ask(asker, Notice("To quote", (sentence, "bold"), "", (COPIED, MUTED)))
 

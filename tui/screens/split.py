@@ -12,7 +12,15 @@ from textual.screen import Screen
 from textual.widgets import Footer, Static
 
 from imgtui.engine.api.basics import count, some
-from imgtui.engine.api.datasets import Dataset, SplitOptions, group_keys, has_runs, open_dataset, unused_fraction
+from imgtui.engine.api.datasets import (
+    Dataset,
+    Resplit,
+    SplitOptions,
+    group_keys,
+    has_runs,
+    open_dataset,
+    unused_fraction,
+)
 from imgtui.engine.api.settings import Group, Settings
 from imgtui.tui import phrases
 from imgtui.tui.screens.dialogs import ChoiceDialog, ProgressDialog, ask
@@ -31,6 +39,7 @@ class SplitScreen(Screen[Dataset | None]):
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "apply", "apply"),
+        Binding("R", "restart", "split everything anew"),
         Binding("question_mark", "help", "help"),
         Binding("escape,q", "dismiss", "cancel"),
     ]
@@ -89,23 +98,33 @@ class SplitScreen(Screen[Dataset | None]):
 
     @work
     async def action_apply(self) -> None:
-        resplit = self._needs_resplit()
+        await self._apply(Resplit.UNUSED if self._needs_resplit() else None)
+
+    @work
+    async def action_restart(self) -> None:
+        await self._apply(Resplit.EVERYTHING)
+
+    async def _apply(self, resplit: Resplit | None) -> None:
         reopen = partial(open_dataset, self._dataset.root, self._changed_options(), resplit=resplit)
         if resplit:
             preview = await ask(self, ProgressDialog("Trying the new split", partial(reopen, save=False)))
             if not preview:
                 return
             title = "Make a new train/validation/test split?"
-            question = ChoiceDialog(title, self._terms(preview), {"y": "new split"}, dangerous=True)
+            question = ChoiceDialog(title, self._terms(preview, resplit), {"y": "new split"}, dangerous=True)
             if not await ask(self, question):
                 return
         if dataset := await ask(self, ProgressDialog("Splitting", reopen, cancellable=False)):
             self.dismiss(dataset)
 
-    def _terms(self, preview: Dataset) -> list[str]:
+    def _terms(self, preview: Dataset, resplit: Resplit) -> list[str]:
         before = phrases.split_sizes(self._dataset)
         after = phrases.split_sizes(preview)
         terms = [" · ".join(f"{split} {before[split]:,} → {after[split]:,}" for split in before)]
+        if resplit is Resplit.EVERYTHING:
+            terms.append("Any picture may move. Spent test images stay spent, and are not sealed again.")
+            terms.append("Earlier runs can then be tested only on the pictures that they did not learn from.")
+            return terms
         if after["test"] < before["test"]:
             terms.append("The test set shrinks. Once a run has used those images, they can never be sealed again.")
         terms.append("No image that a run has used is sealed, and nor is its group.")

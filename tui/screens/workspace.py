@@ -12,7 +12,7 @@ from textual.screen import Screen
 from textual.widgets import Footer, Static
 
 from imgtui.engine.api.basics import DamagedError, ImgtuiError, ProgressTracker, explain
-from imgtui.engine.api.datasets import Dataset, open_dataset
+from imgtui.engine.api.datasets import Dataset, LabelledFiles, open_dataset
 from imgtui.engine.api.runs import Report, Run, RunState, all_runs, changes_since_last_run
 from imgtui.engine.api.settings import Settings
 from imgtui.engine.api.training import control, has_gpu
@@ -36,6 +36,10 @@ class _ReportVersion:
     best_epoch: int | None
     status: str
     trained: bool
+    # Another terminal may test it.
+    looks: int
+    # The test images are counted in it.
+    dataset_id: int
 
 
 class Workspace(Screen[None]):
@@ -57,6 +61,7 @@ class Workspace(Screen[None]):
         self._exit_if_unusable = exit_if_unusable
         self._panes: dict[PaneId, Pane] = {}
         self._current = PaneId.DATA
+        self._looks = 0
         self._report_version: _ReportVersion | None = None
 
     def compose(self) -> ComposeResult:
@@ -103,6 +108,7 @@ class Workspace(Screen[None]):
             return
         session.dataset = None
         session.dataset_error = None
+        session.listed = None
         session.dataset_progress = ProgressTracker()
         session.changes = None
         self._draw()
@@ -137,6 +143,7 @@ class Workspace(Screen[None]):
 
     def _view_run(self, state: RunState) -> None:
         self.session.state = state
+        self._looks = len(state.run.look_files())
         self.session.report = None
         self.session.show_form = False
         self._report_version = None
@@ -144,9 +151,14 @@ class Workspace(Screen[None]):
     @work
     async def _read_dataset(self) -> None:
         session = self.session
+
+        def show_files(listed: LabelledFiles) -> None:
+            session.listed = listed
+
+        options = session.settings.split_options()
         try:
             dataset = await in_thread(
-                lambda: open_dataset(session.folder, session.settings.split_options(), session.dataset_progress)
+                lambda: open_dataset(session.folder, options, session.dataset_progress, on_listed=show_files)
             )
         except (ImgtuiError, OSError) as error:
             session.dataset_error = explain(error)
@@ -176,13 +188,14 @@ class Workspace(Screen[None]):
 
     def _poll(self) -> None:
         session = self.session
-        was_live = session.live
+        was_live, looks_before = session.live, self._looks
         # An ended run is read too, since another terminal may resume it.
         if state := session.state:
             state.refresh()
+            self._looks = len(state.run.look_files())
             if was_live and state.ended and state.ended.next_run:
                 self._view_run(RunState(control.latest_of_series(state.run)))
-        if session.is_reading_dataset or was_live or session.live:
+        if session.is_reading_dataset or was_live or session.live or self._looks != looks_before:
             self._draw_and_load_report()
 
     def _draw_and_load_report(self) -> None:
@@ -200,7 +213,9 @@ class Workspace(Screen[None]):
         state = self.session.state
         if not state or self._current not in PANES_WITH_A_REPORT:
             return
-        version = _ReportVersion(state.run.id, state.best_epoch, state.status, state.trained)
+        version = _ReportVersion(
+            state.run.id, state.best_epoch, state.status, state.trained, self._looks, id(self.session.dataset)
+        )
         if version != self._report_version:
             self._report_version = version
             self._load_report(state)

@@ -205,7 +205,7 @@ def _note_unlabelled_split(labelled: LabelledFiles, folder: Folder) -> None:
     pictures = folder.count_files()
     message = (
         f"{count(pictures, 'picture')} without class folders, so without labels: not used. "
-        "That split is dealt from train instead."
+        "That split is taken from train instead."
     )
     labelled.note("unlabelled", message, [folder.path], pictures)
 

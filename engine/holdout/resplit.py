@@ -1,0 +1,76 @@
+"""Changing a stored split: which images lose their place, and what a new split cannot give."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from enum import Enum, auto
+from typing import Any
+
+from imgtui.engine.dataset.dataset import Dataset
+from imgtui.engine.dataset.manifest import TEST, UNSPLIT, Manifest
+from imgtui.engine.dataset.problems import Problem
+from imgtui.engine.errors import InputError
+from imgtui.engine.holdout.stored_split import StoredSplit
+from imgtui.engine.text import count
+
+# A test set with less than this share of the images that were asked for is worth a word.
+SMALL_TEST = 0.75
+FEWEST_MISSING = 3
+WAYS_OUT = (
+    "Add new pictures, or split every picture anew with `imgtui split DATA --restart`. Earlier runs can then be tested "
+    "only on what they did not learn from."
+)
+
+
+class Resplit(Enum):
+    # --redeal: only images that no run has used may be sealed.
+    UNUSED = auto()
+    # --restart: any image may be sealed, unless a test has scored it.
+    EVERYTHING = auto()
+
+
+def apply_options(stored: StoredSplit, given: Mapping[str, Any], resplit: Resplit | None) -> None:
+    options = replace(stored.options, **given)
+    changed = stored.options.needing_a_resplit(given)
+    if changed and stored.runs and not resplit:
+        flags = {name: f"--{name.replace('_', '-')}" for name in changed}
+        old = stored.options.to_json()
+        was = " and ".join(f"{flag} {'none' if old[name] is None else old[name]}" for name, flag in flags.items())
+        raise InputError(
+            f"Runs have used this split, which was made with {was}. To change it, run `imgtui split DATA --redeal` "
+            f"with the new {' and '.join(flags.values())}: no image that a run has used will be sealed."
+        )
+    if resplit or (options != stored.options and not stored.runs):
+        stored.entries["split"] = UNSPLIT
+    if resplit:
+        stored.seed += 1
+    stored.options = options
+
+
+def refuse_useless_resplit(before: StoredSplit, after: Dataset) -> None:
+    """For a new split that gives no more test images where more were asked for, or that loses most of them."""
+    if "test" in after.own_splits or not before.runs:
+        return
+    had = int(((before.entries["split"] == TEST) & before.entries["present"]).sum())
+    has, wanted = _test_size(after.manifest, after.options.test_fraction)
+    did_not_grow = after.options.test_fraction > before.options.test_fraction and has <= had < wanted
+    if did_not_grow or has < min(had, wanted) / 2:
+        raise InputError(f"The split is unchanged. A new one would have {_shortfall(has, wanted)} {WAYS_OUT}")
+
+
+def small_test_problems(manifest: Manifest, stored: StoredSplit) -> list[Problem]:
+    has, wanted = _test_size(manifest, stored.options.test_fraction)
+    if stored.runs and has < SMALL_TEST * wanted and wanted - has >= FEWEST_MISSING:
+        return [Problem("small_test", f"The split has {_shortfall(has, wanted)} {WAYS_OUT}")]
+    return []
+
+
+def _test_size(manifest: Manifest, fraction: float) -> tuple[int, int]:
+    """What it has, and what was asked for."""
+    return int(manifest.counts(TEST).sum()), round(fraction * len(manifest))
+
+
+def _shortfall(has: int, wanted: int) -> str:
+    return (
+        f"{count(has, 'test image')}, and not the {wanted:,} that --test-fraction asks for: a picture cannot be sealed "
+        "once a run has used it or its group, or has predicted it."
+    )
