@@ -22,7 +22,7 @@ from imgtui.engine.errors import DamagedError
 
 FORMAT = 2
 # Raise it when a file would decode differently, so that all that is cached is made again.
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 
 
 def home() -> Path:

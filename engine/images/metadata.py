@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from imgtui.engine.arrays import Array
-from imgtui.engine.images.decode import Picture, read
+from imgtui.engine.images.decode import Picture, bits_per_sample, read, tiff_pages
 from imgtui.engine.images.file_facts import FACTS, FactsRow, read_facts
 from imgtui.engine.images.related.description import MIN_DECODED_SIDE
 from imgtui.engine.images.signatures import SIGNATURE, content_hash
@@ -22,6 +22,24 @@ QUICK_SIDE = 64
 # From this size on, decoding costs more than describing, so the scan's decode serves the search for relatives too.
 LARGE_AREA = 2**20
 DEPTHS = (None, "integer", "float")
+COMMONEST_LEVELS = 8
+LFS_POINTER = "a Git LFS pointer: run `git lfs pull`"
+_LFS_START = b"version https://git-lfs.github.com/spec/"
+# The bits of a TIFF's NewSubfileType that mark a smaller copy of a page, or its transparency.
+_NO_PAGE_OF_ITS_OWN = 0b101
+# What a file holds and its picture lacks.
+UNUSED = np.dtype(
+    [
+        # A TIFF's bands, and how many of them are read. Both are 0 if all are.
+        ("bands", "<u2"),
+        ("bands_read", "u1"),
+        # A band that looks like a measurement is read as transparency.
+        ("band_as_alpha", "?"),
+        ("later_pages", "?"),
+        ("low_bits", "?"),
+    ]
+)
+_UnusedRow = tuple[int, int, bool, bool, bool]
 METADATA = np.dtype(
     [
         # The file's size and its two times of change.
@@ -37,6 +55,9 @@ METADATA = np.dtype(
         # Per channel, in 0..1 for 8-bit pictures and in the file's own units for deeper ones.
         ("mean", "<f4", 3),
         ("variance", "<f4", 3),
+        # The share of the pixels that have one of the COMMONEST_LEVELS, in the channel where it is least.
+        ("flat_share", "<f4"),
+        ("unused", UNUSED),
     ]
 )
 
@@ -62,8 +83,9 @@ class _Reading(NamedTuple):
     reduced: bool
     depth: int
     thumbnail: bytes
-    # The histogram of an 8-bit picture, or the range, mean and variance of a deeper one.
+    # The histogram of an 8-bit picture, or the range, mean, variance and flat share of a deeper one.
     levels: Any
+    unused: _UnusedRow | None
     pixels: Array | None
     description: Array | None
 
@@ -100,13 +122,16 @@ def why_unreadable(error: Exception) -> str:
 
 def _read_one(source: str | Image.Image, at_least: int | None, describe: bool) -> _Reading:
     if isinstance(source, Image.Image):
-        file_hash, picture = 0, read(source)
+        file_hash, picture, unused = 0, read(source), None
     else:
         with open(source, "rb", buffering=0) as stream:  # noqa: PTH123 (a Path costs a tenth of a small decode)
             content = stream.read()
         if not content:
             raise ValueError("the file is empty")
+        if content.startswith(_LFS_START):
+            raise ValueError(LFS_POINTER)
         file_hash, picture = content_hash(content), read(content, at_least)
+        unused = _find_unused(picture, content)
     image = picture.image
     if image.mode == "RGB" and _is_gray(image):
         image = image.getchannel(0)
@@ -127,7 +152,30 @@ def _read_one(source: str | Image.Image, at_least: int | None, describe: bool) -
     depth = DEPTHS.index(picture.depth)
     facts = read_facts(picture.opened or picture.image, picture.full_size, colour)
     description = _describe_if_large(picture) if describe else None
-    return _Reading(file_hash, pixel_hash, facts, reduced, depth, _thumbnail(image), levels, pixels, description)
+    thumbnail = _thumbnail(image)
+    return _Reading(file_hash, pixel_hash, facts, reduced, depth, thumbnail, levels, unused, pixels, description)
+
+
+def _find_unused(picture: Picture, content: bytes) -> _UnusedRow | None:
+    file = picture.opened
+    low_bits = file is not None and picture.depth is None and bits_per_sample(file, content) > 8
+    if file is not None and file.format != "TIFF":
+        return (0, 0, False, False, True) if low_bits else None
+    pages = tiff_pages(content)
+    bands = next(pages, {}).get(ExifTags.Base.SamplesPerPixel, 1)
+    bands_read = 3 if bands >= 3 else 1
+    if file is not None:
+        bands_read = len(file.getbands())
+    if bands <= bands_read:
+        bands = bands_read = 0
+    later_pages = any(not tags.get(ExifTags.Base.NewSubfileType, 0) & _NO_PAGE_OF_ITS_OWN for tags in pages)
+    band_as_alpha = file is not None and picture.depth is None and _is_mostly_translucent(file)
+    return bands, bands_read, band_as_alpha, later_pages, low_bits
+
+
+def _is_mostly_translucent(file: Image.Image) -> bool:
+    """Many programs mark any fourth band as alpha, be it infrared. True alpha is mostly all or nothing."""
+    return file.mode in ("RGBA", "LA") and sum(file.histogram()[-255:-1]) > file.width * file.height / 2
 
 
 def _describe_if_large(picture: Picture) -> Array | None:
@@ -144,12 +192,22 @@ def _is_gray(image: Image.Image) -> bool:
     return len(set(centre)) == 1 and len({channel.tobytes() for channel in image.split()}) == 1
 
 
-def _deep_levels(values: Array) -> tuple[Array, Array, Array]:
+def _deep_levels(values: Array) -> tuple[Array, Array, Array, float]:
     # A few hot or dead pixels must not set the scale.
     outliers = values.size // 10_000
     ends = [outliers, -1 - outliers]
     value_range = np.partition(values, ends, axis=None)[ends]
-    return value_range, values.mean(axis=(0, 1), dtype=np.float64), values.var(axis=(0, 1), dtype=np.float64)
+    mean, variance = values.mean(axis=(0, 1), dtype=np.float64), values.var(axis=(0, 1), dtype=np.float64)
+    # Counting levels takes a sort, so a sample must do.
+    step = max(min(values.shape[:2]) // QUICK_SIDE, 1)
+    channels = np.moveaxis(values[::step, ::step], 2, 0)
+    flat_share = min(float(_flat_share(np.unique_counts(channel).counts)) for channel in channels)
+    return value_range, mean, variance, flat_share
+
+
+def _flat_share(counts: Array) -> Array:
+    """The last axis has the number of pixels at each level."""
+    return np.asarray(np.sort(counts)[..., -COMMONEST_LEVELS:].sum(axis=-1) / counts.sum(axis=-1))
 
 
 def _thumbnail(image: Image.Image) -> bytes:
@@ -165,6 +223,9 @@ def _tabulate(readings: list[_Reading]) -> Array:
     metadata["facts"] = [reading.facts for reading in readings]
     metadata["reduced"] = [reading.reduced for reading in readings]
     metadata["depth"] = [reading.depth for reading in readings]
+    for position, reading in enumerate(readings):
+        if reading.unused:
+            metadata["unused"][position] = reading.unused
 
     deep = metadata["depth"] > 0
     for rows in (
@@ -172,9 +233,12 @@ def _tabulate(readings: list[_Reading]) -> Array:
         np.flatnonzero(~metadata["facts"]["colour"] & ~deep),
     ):
         if len(rows):
-            metadata["mean"][rows], metadata["variance"][rows] = _moments([readings[row].levels for row in rows])
+            histograms = np.array([readings[row].levels for row in rows], np.int32).reshape(len(rows), -1, 256)
+            metadata["mean"][rows], metadata["variance"][rows] = _moments(histograms)
+            metadata["flat_share"][rows] = _flat_share(histograms).min(axis=1)
     for row in np.flatnonzero(deep):
-        metadata["range"][row], metadata["mean"][row], metadata["variance"][row] = readings[row].levels
+        for name, value in zip(("range", "mean", "variance", "flat_share"), readings[row].levels, strict=True):
+            metadata[name][row] = value
 
     signatures = metadata["signature"]
     signatures["file"] = signatures["origin"] = [reading.file_hash for reading in readings]
@@ -183,16 +247,15 @@ def _tabulate(readings: list[_Reading]) -> Array:
     thumbnails = np.frombuffer(b"".join(reading.thumbnail for reading in readings), np.float32)
     signatures["thumbnail"] = _stretch_contrast(thumbnails.reshape(len(readings), -1))
     # Deep gray may be in any unit. Deep colour has 16 bits, and must match its 8-bit copies.
-    deep_colour = np.where(metadata["facts"]["colour"][:, None], metadata["mean"] / 257, 128)
+    deep_colour = np.where(metadata["facts"]["colour"][:, None], (metadata["mean"] / 257).clip(0, 255), 128)
     signatures["mean_colour"] = np.rint(np.where(deep[:, None], deep_colour, metadata["mean"] * 255))
     return metadata
 
 
-def _moments(histograms: list[list[int]]) -> tuple[Array, Array]:
+def _moments(histograms: Array) -> tuple[Array, Array]:
     """The mean and the variance in 0..1, each (pictures, channels)."""
     levels = np.arange(256) / 255
-    frequencies = np.array(histograms, np.float64).reshape(len(histograms), -1, 256)
-    frequencies /= frequencies.sum(axis=2, keepdims=True)
+    frequencies = histograms / histograms.sum(axis=2, keepdims=True)
     mean = frequencies @ levels
     return mean, np.maximum(frequencies @ levels**2 - mean**2, 0)
 

@@ -18,11 +18,14 @@ from imgtui.engine.images.walk import File
 from imgtui.engine.progress import Progress
 
 
-def scan_files(root: Path, files: Sequence[File], progress: Progress, *, describe: bool) -> Scan:
-    """With `describe`, large photos are described as well, which spares the search for relatives a decode."""
+def scan_files(root: Path, files: Sequence[File], progress: Progress, *, describe: bool, cache_name: str = "") -> Scan:
+    """With `describe`, large photos are described as well, which spares the search for relatives a decode.
+
+    The cache holds the files of the last call, so a scan of other files in one folder needs a `cache_name`.
+    """
     paths = [file.path for file in files]
     stamps = np.fromiter((number for file in files for number in file[1:]), np.int64).reshape(-1, 3)
-    cache_file = storage.cache() / "scans" / f"{storage.name_for(root, storage.CACHE_VERSION)}.zip"
+    cache_file = storage.cache() / "scans" / f"{storage.name_for(root, cache_name, storage.CACHE_VERSION)}.zip"
     metadata = _cached_metadata(cache_file, paths)
 
     # An unreadable file keeps an empty stamp, and so is tried again each time.

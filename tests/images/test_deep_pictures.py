@@ -3,6 +3,7 @@
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
 from driving import all_pixels
@@ -17,6 +18,8 @@ PHOTOMETRIC_TAG = 262
 NO_DATA_TAG = 42113
 WHITE_IS_ZERO = 0
 RGB = 2
+# Without extra samples, imagecodecs writes a page for each row.
+BANDS = {"photometric": "minisblack", "planarconfig": "contig", "extrasample": "unspecified"}
 
 
 def deep_png(path, values):
@@ -132,3 +135,38 @@ def test_a_deep_photo_and_its_jpeg_are_copies(tmp_path):
         deep_png(tmp_path / f"d/{number % 2}/{number}.png", np.asarray(photo, int) * 257)
         save(photo, tmp_path / f"d/{number % 2}/{number}.jpg", quality=90)
     assert len(set(engine.inspect(tmp_path / "d").manifest.groups)) == 30
+
+
+def test_a_signed_8_bit_tiff_is_in_order(tmp_path):
+    path = tmp_path / "x.tif"
+    path.write_bytes(imagecodecs.tiff_encode(np.int8([[-128, -1], [0, 127]])))
+    assert np.asarray(read(path).image).ravel().tolist() == [0, 127, 128, 255]
+    with Image.open(path) as image:
+        assert np.asarray(read(image).image).ravel().tolist() == [0, 127, 128, 255]
+
+
+def test_twelve_bits_in_sixteen_are_all_read():
+    values = np.random.default_rng(0).integers(0, 4096, (40, 50, 3), np.uint16)
+    planes = np.moveaxis(values, 2, 0).copy()
+    binary_ppm = b"P6\n# a comment\n50 40\n65535\n" + values.astype(">u2").tobytes()
+    contents = [
+        binary_ppm,
+        b"P3 50 40 65535\n" + " ".join(map(str, values.ravel())).encode(),
+        imagecodecs.jpeg2k_encode(values, codecformat="jp2", reversible=True),
+        imagecodecs.jpeg2k_encode(values, codecformat="j2k", reversible=True),
+        imagecodecs.tiff_encode(planes, photometric="rgb", planarconfig="separate", compression="lzw"),
+        imagecodecs.tiff_encode(values, **BANDS),
+    ]
+    for content in contents:
+        assert np.array_equal(read(content).values, values), content[:8]
+    declared = imagecodecs.jpeg2k_encode(values, bitspersample=12, reversible=True)
+    assert np.array_equal(read(declared).values, values * 16)
+    with pytest.raises(ValueError, match="truncated"):
+        read(binary_ppm[:-1])
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "i2", "f4"])
+def test_of_many_bands_the_first_three_are_read(dtype):
+    values = np.random.default_rng(0).integers(0, 256, (6, 9, 13)).astype(dtype)
+    picture = read(imagecodecs.tiff_encode(values, **BANDS))
+    assert np.array_equal(picture.image if dtype == "u1" else picture.values, values[..., :3])
