@@ -229,8 +229,8 @@ async def test_the_classes_appear_before_the_search_ends_and_enter_twice_still_t
         may_search.set()
         await user.sees("Finished")
         await user.types("1", "40 images in 20 families")
-        await user.types("f", "a: family 1 of 8, 2 images")
-        await user.types("m", "a: family 2 of 8")
+        await user.types("f", "family 1 of 8, 2 images")
+        await user.types("m", "family 2 of 8")
 
 
 async def test_odd_keys_and_names_end_nothing_but_ctrl_c_quits_from_a_dialog(data, tmp_path, monkeypatch):

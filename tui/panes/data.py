@@ -65,7 +65,7 @@ class DataPane(Pane, can_focus=True):
         Binding("m", "more", "more"),
         Binding("p", "problems", "problems"),
         Binding("s", "split", "split"),
-        Binding("r", "screen.reread", "reread"),
+        Binding("r", "screen.reread", "reread", show=False),
     ]
 
     def __init__(self, session: Session) -> None:
@@ -244,7 +244,7 @@ class DataPane(Pane, can_focus=True):
         if families:
             number = self._thumbnail_page % len(families)
             paths = families[number]
-            title += f": family {number + 1} of {len(families)}, {count(len(paths), 'image')}"
+            title = f"family {number + 1} of {len(families)}, {count(len(paths), 'image')}"
         shape = dataset.statistics.shape
         load = tile_loader(dataset.root, [Item(path) for path in paths], shape)
         self.query_one(Gallery).show(

@@ -60,6 +60,7 @@ DATA_HELP = HelpPage(
         "leak": "A held-out picture with a relative in training. It inflates the score, so that relative is left out.",
         "shortcut": "A fact about the files, such as their size, that tells a class. A model may learn it instead.",
         "group": "Pictures of one patient or place that do not look alike. s keeps them together, by their names.",
+        "r": "Reads the folder again, after you have changed it.",
         "pictures": "Two pixels to a character. SSH does not pass on COLORTERM=truecolor: if your terminal has full "
         "colour, set it before you start imgtui.",
         **GLOBAL_KEYS,
