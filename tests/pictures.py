@@ -4,7 +4,7 @@ import os
 import zlib
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 
 def scene(seed, size=(32, 32), channels=3):
@@ -30,6 +30,13 @@ def save(image, path, **options):
         image = Image.fromarray(image)
     image.save(path, **options)
     return path
+
+
+def taken_at(minute, second):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Model] = "phone"
+    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = f"2024:05:01 09:{minute:02}:{second:02}"
+    return exif
 
 
 def make_classes(root, counts, *, start=0, size=(32, 32), channels=3, suffix="png"):

@@ -57,19 +57,20 @@ def find_families(
     metadata: Array,
     labels: Array,
     folder_splits: Array,
+    grouped: Array,
     options: SplitOptions,
     progress: Progress,
 ) -> Families:
-    """The answer for an unchanged folder is cached."""
+    """`grouped` marks the pictures that share a group with another. The answer for an unchanged folder is cached."""
     cache_file = storage.cache() / "families" / f"{storage.name_for(root, storage.CACHE_VERSION)}.zip"
-    inputs = repr((options.finds_relatives, bool(options.group_by))) + "\0".join(paths)
-    columns = (metadata["signature"]["file"], labels, folder_splits)
+    inputs = repr(options.finds_relatives) + "\0".join(paths)
+    columns = (metadata["signature"]["file"], labels, folder_splits, grouped)
     key = content_hash(inputs.encode(errors="surrogateescape") + b"".join(column.tobytes() for column in columns))
     with contextlib.suppress(DamagedError):
         header, cached = storage.read_table(cache_file)
         if header["key"] == key:
             return Families(**cached)
-    families = _search(root, paths, metadata, labels, folder_splits, options, progress)
+    families = _search(root, paths, metadata, labels, folder_splits, grouped, options, progress)
     storage.write_table(cache_file, {"key": key}, vars(families), durable=False)
     return families
 
@@ -95,6 +96,7 @@ def _search(
     metadata: Array,
     labels: Array,
     folder_splits: Array,
+    grouped: Array,
     options: SplitOptions,
     progress: Progress,
 ) -> Families:
@@ -107,11 +109,10 @@ def _search(
 
     files = [f"{root}/{path}" for path in paths]
     links = keypoint_links(root, files, signatures["file"], has_keypoints(facts), progress, remember=True)
-    if options.group_by:  # The user has said which pictures are of one recording.
-        sequences = Sequences(np.zeros(len(paths), bool), NO_PAIRS, NO_PAIRS)
-    else:
-        everything = np.concatenate([links.pairs, copies.pairs, copies.conflicts])
-        sequences = find_sequences(paths, facts, vectors, labels, folder_splits, everything)
+    copy_pairs = np.concatenate([copies.pairs, copies.conflicts])
+    everything = Links(np.concatenate([links.pairs, copy_pairs]), np.append(links.strengths, np.ones(len(copy_pairs))))
+    # Where the user has given groups, those say which pictures are of one recording.
+    sequences = find_sequences(paths, facts, vectors, labels, folder_splits, everything).without(grouped)
     kept = ~sequences.recorded[links.pairs].any(axis=1)
     strengths, crowded = discount_crowds(links.pairs[kept], links.strengths[kept], labels)
     links = Links(links.pairs[kept], strengths)

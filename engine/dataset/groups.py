@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from imgtui.engine.arrays import Array
+from imgtui.engine.arrays import NO_PAIRS, Array
 
 ROBOFLOW_NAME = re.compile(r"([^/]+)\.rf\.[0-9a-zA-Z]+\.\w+$")
 
@@ -29,6 +29,8 @@ def group_keys(paths: Sequence[str], pattern: str | None) -> list[str | None]:
 
 def group_pairs(keys: Sequence[str | None], order: Array) -> Array:
     """Link each image to the first of its group, in this `order`."""
+    if keys.count(None) == len(keys):
+        return NO_PAIRS
     first_of: dict[str, int] = {}
     pairs = []
     for row in order.tolist():

@@ -49,3 +49,7 @@ class ClassNames:
         """Each name's position among the classes, or -1."""
         found = [self.find(name) for name in names]
         return np.array([-1 if name is None else self._label_of[name] for name in found], np.int32)
+
+    def include_most(self, names: Sequence[str]) -> bool:
+        """Whether those classes pose the same question as these."""
+        return bool((self.labels(names) >= 0).mean() >= 0.5)

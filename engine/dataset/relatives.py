@@ -5,14 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from imgtui.engine.arrays import Array
-from imgtui.engine.dataset.crowds import discount_crowds
+from imgtui.engine.arrays import Array, connected_components
+from imgtui.engine.dataset.crowds import LARGEST_PLAUSIBLE, discount_crowds
 from imgtui.engine.dataset.families import has_keypoints, keypoint_links, name_pairs
 from imgtui.engine.dataset.manifest import DISTINCT, RECORDED, Manifest
+from imgtui.engine.dataset.sequences import taken_together
 from imgtui.engine.images.related.description import FIRM, STRICT
 from imgtui.engine.images.related.store import can_be_described
 from imgtui.engine.images.signatures import SignatureIndex
 from imgtui.engine.progress import Progress
+
+# In a class with more than this share in a crowd, the others are only its outskirts.
+MAX_CROWDED = 0.1
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,13 @@ class Relatives:
 
     def take(self, chosen: Array) -> "Relatives":
         return Relatives(self.sure[chosen], self.probable[chosen], self.unchecked)
+
+
+def recognisable(images: Manifest) -> Array:
+    """Which images can be told by their keypoints. Those of a crowd would match whatever shares their backdrop."""
+    in_a_crowd = (images.likeness != DISTINCT) | (np.bincount(images.groups)[images.groups] > LARGEST_PLAUSIBLE)
+    crowded_share = np.bincount(images.labels, in_a_crowd) / np.maximum(np.bincount(images.labels), 1)
+    return np.asarray(~in_a_crowd & (crowded_share[images.labels] < MAX_CROWDED) & has_keypoints(images.facts))
 
 
 def find_identical(images: Manifest, among: Manifest) -> Array:
@@ -65,5 +76,6 @@ def find_relatives(
     sure = find_identical(held_out, learned) | with_a_relative(
         np.concatenate([near, named, links.pairs[strengths >= STRICT]])
     )
-    probable = with_a_relative(links.pairs[strengths >= FIRM]) & ~sure
+    bursts = connected_components(len(files), taken_together(facts, labels))
+    probable = (with_a_relative(links.pairs[strengths >= FIRM]) | np.isin(bursts[:size], bursts[size:])) & ~sure
     return Relatives(sure, probable, (len(wanted) - comparable.sum()) / max(len(files), 1))

@@ -100,7 +100,11 @@ def select_images(
 
     paths = [all_paths[row] for row in rows.tolist()]
     metadata = scanned.metadata[rows]
-    families = find_families(scanned.root, paths, metadata, labels[rows], folder_splits[rows], options, progress)
+    keys = group_keys(paths, options.group_by)
+    grouped = np.isin(np.arange(len(paths)), group_pairs(keys, np.arange(len(paths))))
+    families = find_families(
+        scanned.root, paths, metadata, labels[rows], folder_splits[rows], grouped, options, progress
+    )
     metadata["signature"]["match_radius"] = families.match_radii
     shown = {path for problem in problems for example in problem.examples for path in example}
     return Selection(
@@ -110,7 +114,7 @@ def select_images(
         folder_splits=folder_splits[rows],
         metadata=metadata,
         families=families,
-        group_keys=group_keys(paths, options.group_by),
+        group_keys=keys,
         problems=problems,
         example_hashes={path: int(pixel_hashes[row]) for row, path in enumerate(all_paths) if path in shown},
         test_folder_hashes=pixel_hashes[folder_splits == TEST],

@@ -8,8 +8,10 @@ import numpy as np
 
 from imgtui.engine.arrays import NO_PAIRS, Array, connected_components
 from imgtui.engine.dataset.crowds import dominates_its_class
-from imgtui.engine.dataset.manifest import TRAIN
-from imgtui.engine.images.thumbnails import CROWDED_DISTANCE, squared_distances
+from imgtui.engine.dataset.manifest import RECORDED, TRAIN, Manifest
+from imgtui.engine.images.related.description import FIRM
+from imgtui.engine.images.related.links import Links
+from imgtui.engine.images.thumbnails import CROWDED_DISTANCE, squared_distances, to_vectors
 
 MIN_FRAMES = 20
 # As shares of the distance between two frames at random. If the usual step from one file to the next is below the
@@ -17,6 +19,8 @@ MIN_FRAMES = 20
 SEQUENCE_STEP, CUT_STEP = 0.6, 0.8
 # A still scene is this much nearer to itself than to any other class.
 STILL_SCENE = 0.3
+# From this distance on, two thumbnails have little in common.
+OTHER_BACKDROP = 0.9
 # A family with this share of its pictures in one class does not come from a backdrop that the classes share.
 OWN_SCENE = 0.9
 RUNS_PER_RECORDING = 10
@@ -33,9 +37,13 @@ class Sequences:
     runs: Array
     clips: Array
 
+    def without(self, pictures: Array) -> "Sequences":
+        runs, clips = (pairs[~pictures[pairs].any(axis=1)] for pairs in (self.runs, self.clips))
+        return Sequences(self.recorded & ~pictures, runs, clips)
+
 
 def find_sequences(
-    paths: list[str], facts: Array, vectors: Array, labels: Array, folder_splits: Array, links: Array
+    paths: list[str], facts: Array, vectors: Array, labels: Array, folder_splits: Array, links: Links
 ) -> Sequences:
     """`links` has every pair that looks related, before any is doubted."""
     parts = labels * 3 + np.maximum(folder_splits, TRAIN)  # Each class, in each of the user's splits.
@@ -43,26 +51,47 @@ def find_sequences(
     spreads = [_spread(vectors[order]) for order in orders]
     clips = [_clip_links(order, vectors, spread) for order, spread in zip(orders, spreads, strict=True)]
     all_clips = np.concatenate([NO_PAIRS, *clips])
-    families = connected_components(len(paths), np.concatenate([links, all_clips]))
-    dominant = dominates_its_class(families, parts)
-    family_labels = families * (labels.max() + 1) + labels
-    _, cell, cell_sizes = np.unique(family_labels, return_inverse=True, return_counts=True)
-    has_own_scene = cell_sizes[cell] >= OWN_SCENE * np.bincount(families)[families]
+    families = connected_components(len(paths), np.concatenate([links.pairs, all_clips]))
+    dominant, has_own_scene = dominates_its_class(families, parts), _has_own_scene(families, labels)
+
+    recordings, on_a_shared_backdrop = [], []
+    for order, spread, clip in zip(orders, spreads, clips, strict=True):
+        distance = _distance_to_other_classes(order, vectors, labels) if spread < CROWDED_DISTANCE else 0
+        if spread >= STILL_SCENE * distance:
+            recordings.append(order[dominant[order] & (has_own_scene[order] | (len(clip) > 0))])
+        elif distance >= OTHER_BACKDROP:
+            recordings.append(order)
+        else:
+            on_a_shared_backdrop.append(order)
+    # Beside classes that vary, a still one is a fixed camera's view of nothing wrong.
+    if len(np.unique(labels[np.concatenate([np.zeros(0, int), *recordings, *on_a_shared_backdrop])])) > labels.max():
+        recordings += on_a_shared_backdrop
 
     recorded = np.zeros(len(paths), bool)
     runs = [NO_PAIRS]
-    for order, spread, clip in zip(orders, spreads, clips, strict=True):
-        if _is_a_still_scene(order, spread, vectors, labels):
-            frames = order
-        else:
-            frames = order[dominant[order] & (has_own_scene[order] | (len(clip) > 0))]
-        if len(frames):
-            recorded[frames] = True
-            runs += [_chain(run) for run in np.array_split(frames, RUNS_PER_RECORDING)]
-            # The user may have put some frames of the same recording into another split.
-            others = np.flatnonzero((labels == labels[frames[0]]) & (parts != parts[frames[0]]))
-            recorded[others[_distance_to_nearest(vectors[others], vectors[frames]) < spread]] = True
+    for frames in filter(len, recordings):
+        runs += map(_chain, np.array_split(frames, RUNS_PER_RECORDING))
+        # The user may have put some frames of the same recording into another split.
+        others = np.flatnonzero((labels == labels[frames[0]]) & (parts != parts[frames[0]]))
+        recorded[frames] = True
+        recorded[others[_among_the_frames(vectors[others], vectors[frames])]] = True
+
+    # Too few to be judged as a sequence, the pictures of a class may still all have one source.
+    sources = connected_components(len(paths), links.pairs[links.strengths >= FIRM])
+    recorded |= (
+        dominates_its_class(sources, labels) & _has_own_scene(sources, labels) & _has_own_scene(families, labels)
+    )
     return Sequences(recorded, np.concatenate(runs), all_clips)
+
+
+def continues_a_recording(images: Manifest, learned: Manifest) -> Array:
+    """Which images are further frames of a recording that was learned from. Both have the same classes."""
+    found = np.zeros(len(images), bool)
+    for label in np.unique(learned.labels[learned.likeness == RECORDED]):
+        frames = learned.signatures[(learned.labels == label) & (learned.likeness == RECORDED)]
+        rows = np.flatnonzero(images.labels == label)
+        found[rows] = _among_the_frames(to_vectors(images.signatures[rows]), to_vectors(frames))
+    return found
 
 
 def taken_together(facts: Array, labels: Array) -> Array:
@@ -117,15 +146,20 @@ def _clip_links(order: Array, vectors: Array, spread: float) -> Array:
     return np.asarray(_chain(order)[steps < CUT_STEP * spread])
 
 
-def _is_a_still_scene(rows: Array, spread: float, vectors: Array, labels: Array) -> bool:
-    """The classes of a fixed camera are as like each other as themselves. A still recording is like itself alone."""
-    if spread >= CROWDED_DISTANCE:
-        return False
+def _has_own_scene(families: Array, labels: Array) -> Array:
+    _, cell, cell_sizes = np.unique(families * (labels.max() + 1) + labels, return_inverse=True, return_counts=True)
+    return np.asarray(cell_sizes[cell] >= OWN_SCENE * np.bincount(families)[families])
+
+
+def _among_the_frames(queries: Array, frames: Array) -> Array:
+    if len(frames) < 2:
+        return np.zeros(len(queries), bool)
+    return np.asarray(_distance_to_nearest(queries, frames) < _spread(frames))
+
+
+def _distance_to_other_classes(rows: Array, vectors: Array, labels: Array) -> float:
     others = np.flatnonzero(labels != labels[rows[0]])
-    if not len(others):
-        return False
-    to_others = _distance_to_nearest(vectors[rows[:MIN_FRAMES]], vectors[others])
-    return bool(spread < STILL_SCENE * np.median(to_others))
+    return float(np.median(_distance_to_nearest(vectors[rows[:MIN_FRAMES]], vectors[others]))) if len(others) else 0
 
 
 def _distance_to_nearest(queries: Array, known: Array) -> Array:

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from imgtui.engine import storage
-from imgtui.engine.dataset.manifest import DISTINCT, Manifest
+from imgtui.engine.dataset.manifest import Manifest
+from imgtui.engine.dataset.relatives import recognisable
 from imgtui.engine.errors import LockedError
 from imgtui.engine.holdout import ledger, spent
 from imgtui.engine.holdout.looks import Look
@@ -56,7 +57,7 @@ def evaluate_once(
             numbers = request.looks[rows] + 1
             caveats = judge_test(result, numbers.max(), run.validation, run.shortcuts, request.caveats_of_history(rows))
             look = Look(run.id, weights, time.time(), result, numbers, left_out, caveats)
-            keep_descriptions(result.manifest.file_hashes[result.manifest.likeness == DISTINCT])
+            keep_descriptions(result.manifest.file_hashes[recognisable(result.manifest)])
             ledger.record(look, run.folder)
     return look
 

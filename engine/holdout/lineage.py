@@ -8,13 +8,16 @@ import numpy as np
 
 from imgtui.engine import storage
 from imgtui.engine.arrays import Array
-from imgtui.engine.dataset.manifest import TEST, UNSPLIT
+from imgtui.engine.dataset.crowds import LARGEST_PLAUSIBLE
+from imgtui.engine.dataset.manifest import TEST, UNSPLIT, Manifest
 from imgtui.engine.errors import DamagedError
 from imgtui.engine.holdout.stored_split import StoredSplit, splits_folder
+from imgtui.engine.images.related.links import RelativeIndex
+from imgtui.engine.images.related.store import kept_descriptions, load_descriptions
 from imgtui.engine.images.signatures import SignatureIndex
 
 INHERITING_SHARE = 0.9
-# So many of a dataset's sealed images show whether it is worth a full search for re-saved copies.
+# So many images show whether a full search for altered copies is worth its time.
 SAMPLE = 256
 
 
@@ -69,12 +72,13 @@ def inherited_split(root: Path, signatures: Array) -> StoredSplit | None:
     return best.moved_to(root) if best else None
 
 
-def splits_elsewhere(stored: StoredSplit, signatures: Array, never_seen: Array) -> Array:
+def splits_elsewhere(stored: StoredSplit, images: Manifest, never_seen: Array, recognisable: Array) -> Array:
     """For images without a split, the one that another dataset has given them, or UNSPLIT.
 
     What is sealed anywhere stays sealed, and copies of one dataset agree on every split. An image that has been seen
     here lost its split through a change of options, and only the seal of a dataset that has runs outweighs that.
     """
+    signatures = images.signatures
     splits = np.full(len(signatures), UNSPLIT)
     here = SignatureIndex(signatures)
     for known in known_datasets():
@@ -91,4 +95,21 @@ def splits_elsewhere(stored: StoredSplit, signatures: Array, never_seen: Array) 
                 found = there.find_copy(signatures, may_be_shrunk=False)
             rows = np.flatnonzero(bound & (found >= 0))
             splits[rows] = np.maximum(splits[rows], entries["split"][found[rows]])
+            if not is_a_copy:
+                rows = np.flatnonzero(bound & recognisable & (splits == UNSPLIT))
+                splits[rows[_relatives_of(entries["signature"], images.take(rows), stored.root)]] = TEST
     return splits
+
+
+def _relatives_of(sealed: Array, images: Manifest, root: Path) -> Array:
+    """The positions of the images that are sure relatives of the sealed ones, as in a cropped copy of a dataset."""
+    none = np.zeros(0, np.int64)
+    described, descriptions = kept_descriptions().existing(sealed["file"])
+    if not len(images) or not described.any():
+        return none
+    index, queries = RelativeIndex(descriptions), load_descriptions(images.files(root), images.file_hashes)
+    if not len(index.sure_pairs(queries[np.arange(len(images))[:: len(images) // SAMPLE + 1]])):
+        return none
+    pairs = index.sure_pairs(queries)
+    # What matches so many is a backdrop.
+    return np.unique(pairs[np.bincount(pairs[:, 1])[pairs[:, 1]] <= LARGEST_PLAUSIBLE, 0])

@@ -36,8 +36,7 @@ class Look:
 
     def is_about(self, classes: list[str]) -> bool:
         """Whether its images would be test images for a model of these classes too."""
-        shared = ClassNames(classes).labels(self.result.manifest.classes) >= 0
-        return bool(shared.mean() >= 0.5)
+        return ClassNames(classes).include_most(self.result.manifest.classes)
 
     def to_json(self, *, mistakes: bool) -> dict[str, Any]:
         details = {"look": self.number, "time": self.time, "left_out": self.left_out, "weights": self.weights}

@@ -126,7 +126,10 @@ def _settled_splits(entries: Array, folder_splits: Array, *, own_val: bool, own_
     """The split that each image has from its folder or from before, or UNSPLIT."""
     splits = entries["split"].astype(np.int64)
     assignable = folder_splits <= TRAIN
-    left_a_held_out_folder = assignable & (entries["folder_split"] >= VAL)
+    # Where the whole test folder has been dissolved, its images stay sealed.
+    left_a_held_out_folder = assignable & (
+        (entries["folder_split"] == VAL) | ((entries["folder_split"] == TEST) & own_test)
+    )
     splits[left_a_held_out_folder] = UNSPLIT
     if own_val:
         splits[assignable & (splits == VAL)] = TRAIN

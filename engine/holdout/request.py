@@ -9,17 +9,18 @@ import numpy as np
 from imgtui.engine.arrays import Array, connected_components
 from imgtui.engine.dataset.dataset import Dataset
 from imgtui.engine.dataset.groups import group_keys
-from imgtui.engine.dataset.manifest import TEST, TRAIN, VAL, Manifest
+from imgtui.engine.dataset.manifest import RECORDED, TEST, TRAIN, VAL, Manifest
 from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.dataset.relatives import Relatives, find_identical, find_relatives
 from imgtui.engine.dataset.renames import labels_today
 from imgtui.engine.dataset.scan import existing_folder, scan_test_folder
 from imgtui.engine.dataset.selection import select_images
+from imgtui.engine.dataset.sequences import continues_a_recording
 from imgtui.engine.dataset.shortcuts import Shortcut
 from imgtui.engine.errors import InputError, LockedError
 from imgtui.engine.holdout import spent
 from imgtui.engine.holdout.looks import Look, look_files
-from imgtui.engine.holdout.predicted import PredictedImages
+from imgtui.engine.holdout.predicted import PredictedImages, predicted_by_others
 from imgtui.engine.holdout.splitting import open_dataset
 from imgtui.engine.images.signatures import SignatureIndex
 from imgtui.engine.images.thumbnails import SURE_DISTANCE
@@ -196,13 +197,16 @@ def _request(
     if not kept.any():
         reasons = "; ".join(f"{number:,} {why}" for why, number in left_out.items())
         raise LockedError(f"No test image is left to score ({reasons}). Give fresh ones with --test-dir.")
-    candidates = test.take(kept)
+    likeness = np.where(continues_a_recording(test, learned), RECORDED, test.likeness)
+    candidates = replace(test, likeness=likeness.astype(np.int8)).take(kept)
+    predicted = PredictedImages.of(run.lineage).among(candidates.signatures)
+    predicted |= predicted_by_others(candidates.signatures, run.lineage, candidates.classes)
     return TestRequest(
         run=run,
         root=root,
         candidates=candidates,
         looks=spent.count_looks(candidates, root, progress),
-        predicted=PredictedImages(run.lineage).among(candidates.signatures),
+        predicted=predicted,
         relatives=relatives.take(kept) if relatives else None,
         left_out=dict(left_out),
     )

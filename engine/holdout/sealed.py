@@ -3,7 +3,8 @@
 import contextlib
 import os
 import time
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -31,13 +32,15 @@ CLOCK_SLACK = 2 * 10**9
 class Seal:
     """What is withheld at one moment."""
 
-    def __init__(self, withheld: Array, entries: Array, usual_widths: Array, predicted: PredictedImages | None) -> None:
-        """`entries` has all that the dataset's splits remember."""
+    def __init__(
+        self, withheld: Array, entries: Array, usual_widths: Array, record: Callable[[Array], None] | None
+    ) -> None:
+        """`entries` has what the dataset's splits remember. `record` is told of the new pictures that are shown."""
         self._withheld = SignatureIndex(withheld)
         self._in_dataset = SignatureIndex(entries["signature"])
         self._learned = SignatureIndex(entries["signature"][entries["used"] & (entries["split"] != TEST)])
         self._usual_widths = usual_widths
-        self._predicted = predicted
+        self._record = record
 
     @property
     def needs_descriptions(self) -> bool:
@@ -54,9 +57,9 @@ class Seal:
             rows = np.flatnonzero(is_open & (self._learned.find_same(signatures) < 0))
             if len(rows):
                 is_open[rows[self._relatives.sure_pairs(descriptions[rows])[:, 0]]] = False
-        if self._predicted:
+        if self._record:
             shown = signatures[is_open & (facts["width"] > 0)]
-            self._predicted.add(shown[self._in_dataset.find_same(shown) < 0])
+            self._record(shown[self._in_dataset.find_same(shown) < 0])
         return is_open
 
     @cached_property
@@ -76,7 +79,7 @@ class SealedImages:
         self._lineage = lineage
         self._classes = classes
         self._at_training = at_training
-        self._predicted = PredictedImages(lineage)
+        self._predicted = PredictedImages.of(lineage)
         self._seal: Seal | None = None
         self._watched: list[str] = []
         self._change_times: list[int] | None = None
@@ -113,7 +116,8 @@ class SealedImages:
         withheld = withheld[np.unique(withheld["file"], return_index=True)[1]]
         own_looks = [look for look in looks if look.run == self._run_id]
         withheld = withheld[ledger.count_looks(withheld, own_looks) == 0]
-        return Seal(withheld, entries, np.concatenate(widths), self._predicted if splits else None)
+        record = partial(self._predicted.add, classes=self._classes) if splits else None
+        return Seal(withheld, entries, np.concatenate(widths), record)
 
     def _sealed_in_folder(self, stored: StoredSplit) -> tuple[Array, Array]:
         """The signatures of files that have become test images since the split was saved, and the pictures' widths.

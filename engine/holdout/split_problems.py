@@ -64,8 +64,8 @@ def split_problems(selection: Selection, placement: Placement, options: SplitOpt
     recorded = families.likeness == RECORDED
     names = some([selection.classes[label] for label in np.unique(selection.labels[recorded])])
     words = (
-        f"of {names} are frames of one recording for each class. Neighbouring frames stay together, but a score holds "
-        "for these recordings only. Record each class again, and give that as --test-dir."
+        f"of {names} come from one recording or source for each class. Neighbouring frames stay together, but a "
+        "score holds for those only. Record each class again, and give that as --test-dir."
     )
     report("one_recording", recorded, words)
     words = (

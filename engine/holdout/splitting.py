@@ -10,9 +10,10 @@ import numpy as np
 from imgtui.engine.arrays import NO_PAIRS, Array
 from imgtui.engine.dataset.dataset import Dataset
 from imgtui.engine.dataset.labels import LabelledFiles
-from imgtui.engine.dataset.manifest import DISTINCT, SPLITS, TEST, TRAIN, UNSPLIT, VAL, Manifest
+from imgtui.engine.dataset.manifest import SPLITS, TEST, TRAIN, UNSPLIT, VAL, Manifest
 from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.dataset.problems import Problem, class_problems, unused_fraction, worst_first
+from imgtui.engine.dataset.relatives import recognisable
 from imgtui.engine.dataset.scan import ScannedFolder, existing_folder, scan_dataset
 from imgtui.engine.dataset.selection import Selection, select_images
 from imgtui.engine.dataset.shortcuts import find_shortcuts
@@ -21,7 +22,7 @@ from imgtui.engine.errors import InputError
 from imgtui.engine.holdout import ledger
 from imgtui.engine.holdout.lineage import inherited_split, splits_elsewhere
 from imgtui.engine.holdout.placement import Bonds, History, place, with_a_relative_below
-from imgtui.engine.holdout.predicted import PredictedImages
+from imgtui.engine.holdout.predicted import PredictedImages, predicted_by_others
 from imgtui.engine.holdout.resplit import Resplit, apply_options, refuse_useless_resplit, small_test_problems
 from imgtui.engine.holdout.split_problems import split_problems
 from imgtui.engine.holdout.stored_split import StoredSplit, locked_split, split_file
@@ -31,6 +32,7 @@ from imgtui.engine.text import some
 
 # If more than this share of the held-out images have a relative in a lower split, leaving images out is no cure.
 MAX_LEAKING_SHARE = 0.2
+MAX_PREDICTED_BY_OTHERS = 0.6
 
 
 def open_dataset(
@@ -55,8 +57,8 @@ def open_dataset(
         if resplit is Resplit.UNUSED:
             refuse_useless_resplit(before, dataset)
         if save and (_contents(stored) != _contents(before) or not split_file(root).exists()):
-            test = dataset.manifest.only(TEST)
-            keep_descriptions(test.file_hashes[test.likeness == DISTINCT])
+            images = dataset.manifest
+            keep_descriptions(images.file_hashes[(images.splits == TEST) & recognisable(images)])
             stored.save()
     return dataset
 
@@ -136,12 +138,19 @@ def _history(stored: StoredSplit, selection: Selection, resplit: Resplit | None)
     entries, never_seen = stored.entries_for(selection.paths, signatures)
     signatures["origin"] = entries["signature"]["origin"]
     rows = np.flatnonzero((entries["split"] == UNSPLIT) & (selection.folder_splits <= TRAIN))
-    if len(rows) and not resplit and not (selection.folder_splits == TEST).any():
-        entries["split"][rows] = splits_elsewhere(stored, signatures[rows], never_seen[rows])
+    if len(rows) and resplit is not Resplit.EVERYTHING and not (selection.folder_splits == TEST).any():
+        images = selection.to_manifest(entries["split"], np.arange(len(entries)))
+        entries["split"][rows] = splits_elsewhere(
+            stored, images.take(rows), never_seen[rows], recognisable(images)[rows]
+        )
+
     predicted = np.zeros(len(entries), bool)
-    predicted[rows] = PredictedImages(stored.lineage).among(signatures[rows])
+    predicted[rows] = predicted_by_others(signatures[rows], stored.lineage, selection.classes)
+    # Another dataset's model may have been tried on all of this one. Then only the test's caveat can say so.
+    predicted &= predicted.mean() <= MAX_PREDICTED_BY_OTHERS
+    predicted[rows] |= PredictedImages.of(stored.lineage).among(signatures[rows])
     if resplit is Resplit.EVERYTHING:
-        return History(entries, ledger.count_looks(signatures) > 0, predicted)
+        return History(entries, (ledger.count_looks(signatures) > 0) | (entries["suggested_label"] != 0), predicted)
     return History(entries, entries["used"].copy(), predicted)
 
 
@@ -181,6 +190,11 @@ def _refuse_one_class(root: Path, selection: Selection) -> None:
 
 
 def _refuse_unusable_split(root: Path, manifest: Manifest, problems: list[Problem]) -> None:
+    if len(manifest) and (manifest.splits == TEST).all() and not _why_left_out(problems):
+        raise InputError(
+            f"All the images of {root} are sealed, as the test set of another dataset. To train on them all the same, "
+            "run `imgtui split DATA --restart`."
+        )
     if np.count_nonzero(manifest.counts(TRAIN)) < 2:
         raise InputError(f"{root} is left with training images of fewer than two classes.{_why_left_out(problems)}")
     if not manifest.counts(VAL).any():

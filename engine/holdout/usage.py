@@ -66,6 +66,16 @@ def count_test_images(root: Path, at_training: Manifest) -> TestImages:
     return TestImages(len(signatures), int((ledger.count_looks(signatures, near=False) > 0).sum()))
 
 
+def sealed_today(root: Path, signatures: Array) -> Array:
+    """Which of a run's own images a restart has sealed since. If the split cannot be read, any may be."""
+    if not split_file(root).exists():
+        return np.zeros(len(signatures), bool)
+    try:
+        return SignatureIndex(StoredSplit.load(split_file(root)).sealed_signatures()).find_same(signatures) >= 0
+    except DamagedError:
+        return np.ones(len(signatures), bool)
+
+
 def record_suggestions(root: Path, signatures: Array, labels: list[str]) -> None:
     """Remember suggested labels, so that a report can count the ones that the user took."""
     with changing_split(root) as stored:

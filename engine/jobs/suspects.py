@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from imgtui.engine.dataset.manifest import SPLITS
-from imgtui.engine.holdout.usage import record_suggestions
+from imgtui.engine.holdout.usage import record_suggestions, sealed_today
 from imgtui.engine.images.row_cache import LazyRows, Rows
 from imgtui.engine.jobs.stored_model import load_train_data, stored_recipe
 from imgtui.engine.learn.data import TrainData
@@ -29,7 +29,7 @@ def find_suspects(run: Run, progress: Progress = no_progress) -> list[Suspect]:
     loader = Loader(unbiased_features(run, data, device, progress), device)
     progress("predicting out of fold", 0, 0)
     opinion = predict_out_of_fold(loader, manifest.labels, data.class_count, manifest.groups)
-    rows = np.flatnonzero(opinion.predicted != manifest.labels)
+    rows = np.flatnonzero((opinion.predicted != manifest.labels) & ~sealed_today(data.root, manifest.signatures))
     rows = rows[np.argsort(opinion.confidence_in_label[rows], kind="stable")]
     record_suggestions(data.root, manifest.signatures[rows], [names[label] for label in opinion.predicted[rows]])
     return [

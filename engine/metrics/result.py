@@ -46,6 +46,8 @@ class Result:
     root: Path
     manifest: Manifest
     predictions: Predictions
+    # The images that count in the score, but whose answers must not be shown.
+    hidden: Array | None = None
 
     @property
     def is_calibrated(self) -> bool:
@@ -91,7 +93,7 @@ class Result:
         return document
 
     def _surest_first(self, chosen: Array, most: int | None = None) -> list[Answer]:
-        rows = np.flatnonzero(chosen)
+        rows = np.flatnonzero(chosen if self.hidden is None else chosen & ~self.hidden)
         rows = rows[np.argsort(-self.predictions.confidence[rows], kind="stable")][:most]
         images, predictions = self.manifest.take(rows), self.predictions.take(rows)
         truths = [images.classes[label] for label in images.labels.tolist()]

@@ -18,7 +18,7 @@ HARMLESS_DROP = 0.1
 FAR_BELOW = 0.05
 # The share of the test images that would have to change class to give validation's mix.
 OTHER_MIX = 0.2
-# Up to these shares, probable relatives and images that could not be compared move a figure too little to mention.
+# Up to these shares, probable relatives (or frames of a recording) and images that could not be compared matter little.
 MAX_PROBABLE, MAX_UNCHECKED = 0.05, 0.1
 
 
@@ -55,14 +55,15 @@ def missing_classes(test: Manifest) -> list[Caveat]:
 
 
 def one_recording(images: Manifest, split: str) -> list[Caveat]:
-    names = [images.classes[label] for label in np.unique(images.labels[images.likeness == RECORDED])]
+    recorded = images.likeness == RECORDED
+    names = [images.classes[label] for label in np.unique(images.labels[recorded])]
     if not names:
         return []
     message = (
-        f"The {split} images of {some(names)} are frames of one recording for each class, so the figure holds for "
-        "this recording only."
+        f"The {split} images of {some(names)} come from one recording or source for each class, so the figure holds "
+        "for this recording only."
     )
-    return [Caveat("one_recording", message)]
+    return [Caveat("one_recording", message, serious=bool(recorded.mean() > MAX_PROBABLE))]
 
 
 def leaking(related: int, total: int, split: str) -> list[Caveat]:

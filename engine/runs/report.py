@@ -1,11 +1,11 @@
 """All that is known of a run, gathered once for the screens, the printed report, the page and the JSON."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from imgtui.engine.holdout.looks import Look
-from imgtui.engine.holdout.usage import TestImages, count_test_images
+from imgtui.engine.holdout.usage import TestImages, count_test_images, sealed_today
 from imgtui.engine.metrics.caveats import Caveat, caveats_to_json, serious_first
 from imgtui.engine.metrics.result import Result
 from imgtui.engine.metrics.verdict import judge_score
@@ -29,7 +29,8 @@ class Report:
 
     @cached_property
     def validation(self) -> Result | None:
-        return self.run.validation()
+        result = self.run.validation()
+        return replace(result, hidden=sealed_today(result.root, result.manifest.signatures)) if result else None
 
     @cached_property
     def looks(self) -> list[Look]:

@@ -5,8 +5,8 @@ import shutil
 import numpy as np
 import pytest
 from driving import paths_in, problems, splits_by_path
-from pictures import make_classes, save, scene
-from PIL import ExifTags, Image, ImageEnhance, ImageOps
+from pictures import make_classes, save, scene, taken_at
+from PIL import Image, ImageEnhance, ImageOps
 from planted import augmented, crops_of, leaking_share, plant, textured, versions_of
 
 from imgtui import engine
@@ -158,9 +158,7 @@ def test_things_before_a_fixed_camera_stay_stratified_and_none_is_left_out(tmp_p
 def test_shots_that_one_camera_took_within_seconds_stay_together(tmp_path):
     for number in range(120):
         visit, shot = divmod(number, 4)
-        exif = Image.Exif()
-        exif[ExifTags.Base.Model] = "phone"
-        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = f"2024:05:01 09:{2 * visit:02}:{3 * shot:02}"
+        exif = taken_at(2 * visit, 3 * shot)
         save(scene(number), tmp_path / "data" / "ab"[visit % 2] / f"{visit}_{shot}.jpg", exif=exif)
     families = family_of(engine.inspect(tmp_path / "data"))
     assert len({(path.split("_")[0], family) for path, family in families.items()}) == 30

@@ -181,3 +181,65 @@ def test_relatives_of_test_images_are_withheld_and_spent_even_without_the_files_
     assert all(withheld(two, tmp_path / "versions"))
     with pytest.raises(engine.LockedError, match="looked at before"):
         engine.evaluate_test(two, confirm=True, test_dir=tmp_path / "versions")
+
+
+def test_after_a_restart_an_old_run_gives_no_opinion_on_what_is_sealed(tmp_path):
+    data = tmp_path / "data"
+    for number in range(200):
+        save(scene(number), data / "ab"[number % 2] / f"{number}.png")
+    old = train_small(data, lr=1e-9)
+    sealed = set(paths_in(engine.split(data, restart=True), "test"))
+    validation = engine.report(old).validation
+    wrong = set(validation.manifest.take(validation.predictions.predicted != validation.manifest.labels).paths)
+    assert wrong & sealed
+    assert {mistake.path for mistake in validation.mistakes()} == wrong - sealed
+    suspects = {suspect.path for suspect in engine.suspects(old)}
+    assert suspects and not suspects & sealed
+
+
+def test_predicted_pictures_go_to_training_in_another_dataset_with_those_classes(data, tmp_path):
+    new = make_classes(tmp_path / "new", {"ant": 20, "bee": 20}, start=100)
+    assert not any(withheld(train_small(data), new))
+    for name in ("ant", "bee"):
+        shutil.copytree(data / name, new / name, dirs_exist_ok=True)
+    splits = splits_by_path(engine.inspect(new))
+    assert {split for path, split in splits.items() if "/1" in path} == {"train"}
+
+
+def test_a_redeal_of_a_part_and_a_flattened_copy_keep_the_seal(data, tmp_path):
+    train_small(data)
+    sealed = {path for path in paths_in(engine.inspect(data), "test") if "cow" not in path}
+    part = shutil.copytree(data, tmp_path / "part", ignore=shutil.ignore_patterns("cow"))
+    engine.inspect(part)
+    assert set(paths_in(engine.split(part, val_fraction=0.3), "test")) == sealed
+
+    make_classes(tmp_path / "own/train", {"emu": 20, "fox": 20})
+    make_classes(tmp_path / "own/test", {"emu": 10, "fox": 10}, start=100)
+    train_small(tmp_path / "own")
+    for split in ("train", "test"):
+        shutil.copytree(tmp_path / "own" / split, tmp_path / "flat", dirs_exist_ok=True)
+    flat = splits_by_path(engine.inspect(tmp_path / "flat"))
+    assert {split for path, split in flat.items() if "/1" in path} == {"test"}
+    with pytest.raises(engine.InputError, match=r"are sealed.*--restart"):
+        engine.inspect(tmp_path / "own/test")
+
+
+def test_what_is_sealed_stays_sealed_in_a_cropped_copy(tmp_path):
+    truth = plant(tmp_path / "data", [("ab"[seed % 2], [textured(seed)]) for seed in range(40)])
+    sealed = {truth[path] for path in paths_in(engine.inspect(tmp_path / "data"), "test")}
+    crops = plant(tmp_path / "crops", [("ab"[n % 2], [textured(n).crop((20, 0, 128, 108))]) for n in range(40)], seed=1)
+    assert {crops[path] for path in paths_in(engine.inspect(tmp_path / "crops"), "test")} == sealed
+
+
+def test_a_fixed_cameras_clean_class_is_no_recording_and_its_new_frames_are_predicted(tmp_path):
+    random = np.random.default_rng(0)
+
+    def frame(number):
+        pixels = np.asarray(textured(0, (160, 160))) + random.normal(0, 3, (160, 160, 3))
+        left, top = random.integers(0, 130, 2)
+        pixels[top : top + 25, left : left + 25] *= 1 - 0.6 * (number % 2)
+        return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+    plant(tmp_path / "data", [(("ok", "bad")[number % 2], [frame(number)]) for number in range(120)])
+    assert "one_recording" not in problems(engine.inspect(tmp_path / "data"))
+    assert not any(withheld(train_small(tmp_path / "data", size=16), *map(frame, range(40))))

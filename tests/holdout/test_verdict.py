@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from driving import command, command_json, problems, train_small
-from pictures import make_classes, marked, save
+from pictures import make_classes, marked, save, taken_at
 from planted import augmented, plant, textured
 
 from imgtui import engine
@@ -151,10 +151,36 @@ def test_turning_the_search_off_is_a_caveat(data):
 
 
 def test_a_figure_from_one_recording_says_so(tmp_path):
-    for seed, name in enumerate(("a", "b")):
-        room = textured(seed, (200, 128))
-        for frame in range(50):
-            save(room.crop((frame, 0, frame + 128, 128)), tmp_path / "data" / name / f"{frame + 1}.jpg")
-    look = engine.evaluate_test(train_small(tmp_path / "data", size=16), confirm=True)
+    look = engine.evaluate_test(train_small(film(tmp_path / "data", range(50)), size=16), confirm=True)
     assert "holds for this recording only" in message(look, "one_recording")
     assert look.result.score.groups == 4 and not look.quotable
+
+
+def film(root, frames, classes=2):
+    for seed in range(classes):
+        room = textured(seed, (260, 128))
+        for frame in frames:
+            save(room.crop((frame, 0, frame + 128, 128)), root / f"class{seed}" / f"{frame}.jpg")
+    return root
+
+
+@pytest.mark.parametrize(("frames", "settings"), [(15, {}), (50, {"group_by": r"patient(\d+)"})])
+def test_a_short_burst_is_a_recording_and_so_is_one_that_group_by_does_not_match(tmp_path, frames, settings):
+    report = train_small(film(tmp_path / "data", range(frames), classes=4), size=16, **settings)
+    look = engine.evaluate_test(report, confirm=True)
+    assert "one_recording" in [caveat.kind for caveat in look.caveats if caveat.serious]
+
+
+def test_a_few_more_frames_of_the_training_recording_are_that_recording(tmp_path):
+    report = train_small(film(tmp_path / "data", range(60)), size=16)
+    look = engine.evaluate_test(report, confirm=True, test_dir=film(tmp_path / "ext", range(60, 64)))
+    assert "one_recording" in kinds(look.caveats)
+
+
+def test_a_test_shot_that_was_taken_seconds_after_a_training_shot_is_a_caveat(tmp_path):
+    for number in range(120):
+        visit, shot = divmod(number, 4)
+        image, split = marked(number, visit % 2), "test" if shot == 3 else "train"
+        save(image, tmp_path / "data" / split / "ab"[visit % 2] / f"{number}.jpg", exif=taken_at(2 * visit, 3 * shot))
+    look = engine.evaluate_test(train_small(tmp_path / "data"), confirm=True)
+    assert message(look, "related").startswith("30 of the 30 test images")
