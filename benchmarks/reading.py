@@ -1,4 +1,4 @@
-"""Reading folders: copies PHOTOS... | speed PHOTOS... | large PHOTOS | scale"""
+"""Reading folders: copies PHOTOS... | speed PHOTOS... | large PHOTOS | scale | table"""
 
 import shutil
 import sys
@@ -116,5 +116,24 @@ def scale() -> None:
     )
 
 
+def table() -> None:
+    """The same 200,000 pictures in class folders, and in one folder beside a table. Both are read warm."""
+    random = np.random.default_rng(0)
+    with fresh_home() as scratch:
+        rows = ["image,label,camera,batch"]
+        (scratch / "table/images").mkdir(parents=True)
+        for number in range(200_000):
+            (folder := scratch / f"folders/class{number % 10}").mkdir(parents=True, exist_ok=True)
+            Image.fromarray(random.integers(0, 256, (16, 16), np.uint8)).save(folder / f"img_{number}.png")
+            (scratch / f"table/images/img_{number}.png").hardlink_to(folder / f"img_{number}.png")
+            rows.append(f"img_{number}.png,class{number % 10},camera{number % 3},{number // 1000}")
+        (scratch / "table/labels.csv").write_text("\n".join(rows))
+        measures = [partial(imgtui, "inspect", scratch / layout) for layout in ("folders", "table")]
+        first = [measure() for measure in measures]
+        warm = middle(3, *measures)
+        for name, (folders, with_table) in (("first", first), ("warm", warm)):
+            print(f"{name}: folders {folders.seconds:.2f} s, a table {with_table.seconds:.2f} s", flush=True)
+
+
 if __name__ == "__main__":
-    run_parts({"copies": copies, "speed": speed, "large": large, "scale": scale})
+    run_parts({"copies": copies, "speed": speed, "large": large, "scale": scale, "table": table})

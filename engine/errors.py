@@ -8,6 +8,10 @@ class ImgtuiError(Exception):
 
     exit_status = 1
 
+    def lines(self) -> list[str]:
+        """The message as it is printed. Any line after the first is indented."""
+        return [str(self)]
+
 
 class InputError(ImgtuiError):
     """Bad usage or unusable data."""

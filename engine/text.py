@@ -1,5 +1,6 @@
 """Small pieces of wording."""
 
+import shlex
 import unicodedata
 from collections.abc import Sequence
 
@@ -40,6 +41,20 @@ def _plural(noun: str) -> str:
     if noun.endswith("y"):
         return f"{noun[:-1]}ies"
     return f"{noun}es" if noun.endswith("s") else f"{noun}s"
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def as_flag(name: str, value: object) -> str:
+    """A setting as it is typed in a shell."""
+    if isinstance(value, bool):
+        return flag(name if value else f"no_{name}")
+    if isinstance(value, tuple | list):
+        return " ".join(as_flag(name, each) for each in value)
+    separator = "=" if str(value).startswith("-") else " "
+    return f"{flag(name)}{separator}{shlex.quote(str(value))}"
 
 
 def percent(share: float) -> str:

@@ -124,6 +124,8 @@ def _follow(run: Run, interrupts: _Interrupts, *, stop_on_interrupt: bool, as_js
 def _print_dataset(dataset: Dataset) -> None:
     split = ", ".join(f"{name} {size:,}" for name, size in phrases.split_sizes(dataset).items())
     err.line(f"{dataset.root.name}: {phrases.dataset_summary(dataset)} · {split}")
+    if dataset.remarks:
+        err.prose(*dataset.remarks)
     print_problems(dataset, err, max_paths=3)
 
 

@@ -62,12 +62,12 @@ def _printable_unless_markup(value: object) -> str:
     return value if isinstance(value, Markup) else printable(value)
 
 
-def _settings_without_paths(report: Report) -> dict[str, object]:
+def _settings_without_paths(report: Report) -> dict[str, str]:
     """Paths would tell a colleague more of the machine than the report needs."""
     shown = {}
     for name, value in report.state.settings().items():
         if value is not None:
-            shown[name] = Path(value).name if name in phrases.PATH_SETTINGS else value
+            shown[name] = Path(value).name if name in phrases.PATH_SETTINGS else phrases.setting_value(value)
     return shown
 
 

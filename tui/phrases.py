@@ -1,5 +1,6 @@
 """Sentences and table rows that the dashboard, the printed output and the page share."""
 
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ EPOCH_WIDTHS = (5, 10, 9, 8, 7, 5, 7)
 COMPARISON_HEADINGS = ("class", "images", "A right", "B right", "change")
 CLASS_HEADINGS = ("class", "right", "of", "recall (95 %)", "precision", "")
 # Settings whose value may be a path. Tables show only its last part.
-PATH_SETTINGS = ("model", "test_dir")
+PATH_SETTINGS = ("model", "test_dir", "labels")
 # Stands in for the validation accuracy until there is one.
 ASSUMED_ACCURACY = 0.9
 
@@ -52,6 +53,8 @@ def setting_value(value: object) -> str:
         return "–"
     if isinstance(value, bool):
         return "on" if value else "off"
+    if isinstance(value, tuple):
+        return shlex.join(value)
     if isinstance(value, float):
         return f"{value:g}"
     return str(value)
@@ -83,7 +86,7 @@ def dataset_statistics(dataset: Dataset) -> str:
 
 
 def dataset_notes(dataset: Dataset, changes: Changes | None) -> list[str]:
-    notes = [f"One validation image is {words.points(1 / dataset.manifest.counts(VAL).sum())}."]
+    notes = [*dataset.remarks, f"One validation image is {words.points(1 / dataset.manifest.counts(VAL).sum())}."]
     if not dataset.manifest.counts(TEST).any():
         notes.append("There is no test set, so there will be no figure to quote.")
     if changes and (changes.new or changes.relabelled or changes.gone):

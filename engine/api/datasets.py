@@ -6,15 +6,17 @@ from typing import Any
 from imgtui.engine.arrays import Array
 from imgtui.engine.dataset.dataset import Dataset
 from imgtui.engine.dataset.groups import group_keys
-from imgtui.engine.dataset.labels import LabelledFiles
+from imgtui.engine.dataset.labelling import list_readings
+from imgtui.engine.dataset.labels import LabelledFiles, Reading, UndecidedLabels
 from imgtui.engine.dataset.manifest import SPLITS, TEST, TRAIN, VAL, Manifest
 from imgtui.engine.dataset.options import SplitOptions
+from imgtui.engine.dataset.places import existing_folder
 from imgtui.engine.dataset.problems import unused_fraction
-from imgtui.engine.dataset.scan import existing_folder
 from imgtui.engine.holdout.lineage import has_runs, known_datasets
 from imgtui.engine.holdout.resplit import Resplit
 from imgtui.engine.holdout.splitting import open_dataset
 from imgtui.engine.holdout.usage import retire_evaluated
+from imgtui.engine.images.archives import is_archive, source_of
 from imgtui.engine.images.decode import Shape
 from imgtui.engine.images.pixels import load_for_display
 from imgtui.engine.progress import Progress, no_progress
@@ -29,17 +31,22 @@ __all__ = [
     "Dataset",
     "LabelledFiles",
     "Manifest",
+    "Reading",
     "Resplit",
     "Shape",
     "SplitOptions",
+    "UndecidedLabels",
     "existing_folder",
     "group_keys",
     "has_runs",
     "inspect",
+    "is_archive",
     "known_datasets",
+    "list_readings",
     "load_for_display",
     "open_dataset",
     "retire_evaluated",
+    "source_of",
     "split",
     "unused_fraction",
 ]

@@ -9,6 +9,7 @@ from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.dataset.problems import Problem
 from imgtui.engine.dataset.shortcuts import Shortcut
 from imgtui.engine.dataset.statistics import Statistics
+from imgtui.engine.images.archives import source_of
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,10 @@ class Dataset:
     problems: list[Problem]
     # Those of "val" and "test" that the user's own folders decide.
     own_splits: list[str]
+    # What the user should know of where the labels come from, unless that is plain class folders.
+    remarks: list[str]
+    # The paths of the pictures that have no label.
+    unlabelled: list[str]
     shortcuts: list[Shortcut]
     # How many validation images have a sure relative in training. Only `--copies keep` lets any stay.
     leaking_validation: int
@@ -43,13 +48,15 @@ class Dataset:
     def to_json(self, *, files: bool = False) -> dict[str, Any]:
         shape, manifest = self.statistics.shape, self.manifest
         document: dict[str, Any] = {
-            "path": str(self.root),
+            "path": str(source_of(self.root)),
             "classes": self.classes,
             "counts": self.counts,
             "shape": [shape.channels, shape.height, shape.width],
             "mean": self.statistics.mean,
             "std": self.statistics.std,
             "split": self.options.to_json(),
+            "remarks": self.remarks,
+            "unlabelled": len(self.unlabelled),
             "problems": [problem.to_json() for problem in self.problems],
         }
         if files:

@@ -1,11 +1,12 @@
-"""Groups by file name: those that the user gives with --group-by, and the versions of one picture from Roboflow."""
+"""Groups: those of --group-by and --group-column, and the versions of one picture from Roboflow."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from imgtui.engine.arrays import NO_PAIRS, Array
+from imgtui.engine.dataset.options import SplitOptions
 
 ROBOFLOW_NAME = re.compile(r"([^/]+)\.rf\.[0-9a-zA-Z]+\.\w+$")
 
@@ -25,6 +26,13 @@ def group_keys(paths: Sequence[str], pattern: str | None) -> list[str | None]:
         return [None] * len(paths)
     search = re.compile(pattern).search
     return [_captured(search(path.rpartition("/")[2]) or search(path)) for path in paths]
+
+
+def keys_of(paths: Sequence[str], columns: Mapping[str, Sequence[str]], options: SplitOptions) -> list[str | None]:
+    """Each image's group, from the table's column or else from --group-by."""
+    if options.group_column in columns:
+        return [cell.casefold() or None for cell in columns[str(options.group_column)]]
+    return group_keys(paths, options.group_by)
 
 
 def group_pairs(keys: Sequence[str | None], order: Array) -> Array:

@@ -1,14 +1,57 @@
 """Files with their class names, as every label source gives them, and matching classes by name."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from imgtui.engine.arrays import Array
 from imgtui.engine.dataset.problems import Problem
+from imgtui.engine.errors import InputError
 from imgtui.engine.images.walk import File, Skipped
+from imgtui.engine.text import as_flag, count, some
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One way to get labels out of a folder."""
+
+    # The fields of `SplitOptions` that choose it.
+    options: dict[str, Any]
+    # `the column "finding" of metadata.csv`
+    source: str
+    class_sizes: dict[str, int]
+
+    @classmethod
+    def of(cls, options: dict[str, Any], source: str, class_names: Iterable[str]) -> "Reading":
+        sizes = Counter(class_names)
+        return cls(options, source, {name: size for name, size in sizes.most_common() if name})
+
+    @property
+    def flags(self) -> str:
+        return " ".join(as_flag(name, value) for name, value in self.options.items())
+
+    def preview(self, most: int = 4) -> str:
+        sizes = [f"{name} {size:,}" for name, size in self.class_sizes.items()]
+        return f"{count(len(sizes), 'class')}: {some(sizes, most)}"
+
+
+class UndecidedLabels(InputError):
+    """The user has to choose among the readings."""
+
+    def __init__(self, cause: str, readings: Sequence[Reading] = ()) -> None:
+        offers = [f"`{reading.flags}` takes {reading.source} ({reading.preview()})." for reading in readings]
+        super().__init__(" ".join([cause, *offers]))
+        self.cause = cause
+        self.readings = list(readings)
+
+    def lines(self) -> list[str]:
+        return [
+            self.cause,
+            *(line for each in self.readings for line in (f"  {each.flags}", f"      {each.preview()}")),
+        ]
 
 
 @dataclass
@@ -17,15 +60,30 @@ class LabelledFiles:
     # For each file, its class and the split that the user gave it: TRAIN, VAL, TEST or UNSPLIT.
     class_names: list[str] = field(default_factory=list)
     folder_splits: list[int] = field(default_factory=list)
+    # The other columns of a label table, each with a cell for each file.
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    # The paths of the pictures that have no label. They take no part in the split.
+    unlabelled: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     skipped: Skipped = field(default_factory=Skipped)
-    # Every folder that was listed.
-    folders: list[str] = field(default_factory=list)
+    # Every folder and table that was read.
+    sources: list[str] = field(default_factory=list)
+    # The fields of `SplitOptions` that give this reading again, and what to tell the user of it.
+    choices: dict[str, Any] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
 
-    def add(self, files: list[File], class_name: str, folder_split: int) -> None:
+    def add(self, files: list[File], class_names: list[str], folder_splits: list[int]) -> None:
         self.files += files
-        self.class_names += [class_name] * len(files)
-        self.folder_splits += [folder_split] * len(files)
+        self.class_names += class_names
+        self.folder_splits += folder_splits
+        for cells in self.columns.values():
+            cells += [""] * len(files)
+
+    def keep(self, rows: list[int]) -> None:
+        self.files = [self.files[row] for row in rows]
+        self.class_names = [self.class_names[row] for row in rows]
+        self.folder_splits = [self.folder_splits[row] for row in rows]
+        self.columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
 
     def note(self, kind: str, message: str, paths: Sequence[str], left_out: int = 0) -> None:
         """Add a problem, unless no path has it."""

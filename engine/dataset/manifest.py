@@ -1,7 +1,7 @@
 """A list of labelled images with their splits: what a dataset has in use, and what a run keeps."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,8 @@ class Manifest:
     facts: Array
     # int8: DISTINCT, TOO_ALIKE or RECORDED.
     likeness: Array
+    # The other columns of its label table.
+    columns: dict[str, list[str]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -63,6 +65,7 @@ class Manifest:
             self.signatures[rows],
             self.facts[rows],
             self.likeness[rows],
+            {name: [cells[row] for row in rows.tolist()] for name, cells in self.columns.items()},
         )
 
     def only(self, *splits: int) -> "Manifest":
@@ -94,6 +97,7 @@ class Manifest:
             "prints": self.signatures.view(STORED_SIGNATURE),
             "facts": self.facts,
             "likeness": self.likeness,
+            "table": list(self.columns.items()),
         }
 
     @classmethod
@@ -105,7 +109,8 @@ class Manifest:
             splits=stored["splits"],
             groups=stored["groups"],
             signatures=stored["prints"].view(SIGNATURE),
-            # Format 1 has neither of these.
+            # Format 1 has none of these.
             facts=stored.get("facts", np.zeros(len(stored["paths"]), FACTS)),
             likeness=stored.get("likeness", np.full(len(stored["paths"]), DISTINCT, np.int8)),
+            columns=dict(stored.get("table", [])),
         )

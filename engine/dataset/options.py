@@ -1,8 +1,15 @@
 """The settings that are stored with a dataset's split."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+# Values of `labels`, which is otherwise a table's path.
+FOLDERS, NAMES = "folders", "names"
+# As `group_column`, it also keeps imgtui from looking for one.
+NONE = "none"
+# These go with one source of labels.
+OF_THE_SOURCE = ("label_column", "label_pattern", "class_depth", "group_column")
 
 
 @dataclass(frozen=True)
@@ -12,6 +19,50 @@ class SplitOptions:
     group_by: str | None = None
     copies: str = "near"
     test_dir: str | None = None
+    labels: str | None = None
+    label_column: str | None = None
+    label_pattern: str | None = None
+    class_depth: str | None = None
+    group_column: str | None = None
+    exclude: tuple[str, ...] | None = None
+    # Each is NEW=OLD,OLD.
+    merge: tuple[str, ...] | None = None
+    ignore_split: bool = False
+
+    @property
+    def merged_into(self) -> dict[str, str]:
+        """Each old class with its new name."""
+        merges = [each.partition("=") for each in self.merge or ()]
+        return {old.strip(): new.strip() for new, _, olds in merges for old in olds.split(",") if old.strip()}
+
+    @property
+    def group_by_column(self) -> str | None:
+        return None if self.group_column == NONE else self.group_column
+
+    def updated(self, given: Mapping[str, Any]) -> "SplitOptions":
+        """An option that chooses another source of labels drops those of the old source."""
+        source = given.get("labels", self.labels)
+        if "labels" not in given:
+            if given.get("label_pattern"):
+                source = NAMES
+            elif given.get("class_depth") and self.label_column != "folder":
+                source = FOLDERS
+            elif given.get("label_column") and source in (FOLDERS, NAMES):
+                source = None
+        fresh: dict[str, Any] = {}
+        if source != self.labels:
+            fresh = dict.fromkeys(OF_THE_SOURCE)
+        if given.get("group_by") and not given.get("group_column"):
+            fresh["group_column"] = None
+        return replace(self, **(fresh | dict(given) | {"labels": source}))
+
+    def places_like(self, other: "SplitOptions") -> bool:
+        """Whether a split that was made under one suits the other. Excluding and merging never unseal an image."""
+        return replace(self, exclude=None, merge=None) == replace(other, exclude=None, merge=None)
+
+    def for_another_layout(self) -> "SplitOptions":
+        unset: dict[str, Any] = dict.fromkeys(("labels", *OF_THE_SOURCE, "exclude", "merge"))
+        return replace(self, **unset)
 
     @property
     def finds_relatives(self) -> bool:
@@ -28,7 +79,7 @@ class SplitOptions:
 
     def needing_a_resplit(self, given: Mapping[str, Any]) -> list[str]:
         """The given options that could only take effect if the images were assigned anew."""
-        names = ("val_fraction", "test_fraction", "group_by")
+        names = ("val_fraction", "test_fraction", "group_by", "group_column", "ignore_split")
         return [name for name in names if name in given and given[name] != getattr(self, name)]
 
     def to_json(self) -> dict[str, Any]:
@@ -38,6 +89,14 @@ class SplitOptions:
             "group_by": self.group_by,
             "copies": self.copies,
             "test_dir": self.test_dir,
+            "labels": self.labels,
+            "label_column": self.label_column,
+            "label_pattern": self.label_pattern,
+            "class_depth": self.class_depth,
+            "group_column": self.group_column,
+            "exclude": self.exclude,
+            "merge": self.merge,
+            "ignore_split": self.ignore_split,
         }
 
     @classmethod
@@ -48,4 +107,13 @@ class SplitOptions:
             group_by=stored["group_by"],
             copies=stored["copies"],
             test_dir=stored["test_dir"],
+            # Format 1 has none of the others.
+            labels=stored.get("labels"),
+            label_column=stored.get("label_column"),
+            label_pattern=stored.get("label_pattern"),
+            class_depth=stored.get("class_depth"),
+            group_column=stored.get("group_column"),
+            exclude=tuple(stored.get("exclude") or ()) or None,
+            merge=tuple(stored.get("merge") or ()) or None,
+            ignore_split=stored.get("ignore_split", False),
         )

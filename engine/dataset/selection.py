@@ -1,18 +1,17 @@
 """From scanned files to the usable images, with a problem for everything that is left out."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
 from imgtui.engine.arrays import Array, find_last
 from imgtui.engine.dataset.families import Families, find_families
-from imgtui.engine.dataset.groups import group_keys, group_pairs
+from imgtui.engine.dataset.file_problems import file_problems
+from imgtui.engine.dataset.groups import group_pairs, keys_of
 from imgtui.engine.dataset.manifest import TEST, TRAIN, Manifest
 from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.dataset.problems import Problem, problem_with_examples
 from imgtui.engine.dataset.scan import ScannedFolder
-from imgtui.engine.images.walk import Skipped
 from imgtui.engine.progress import Progress
 from imgtui.engine.text import count, some
 
@@ -30,6 +29,7 @@ class Selection:
     metadata: Array
     families: Families
     group_keys: list[str | None]
+    columns: dict[str, list[str]]
     problems: list[Problem]
     # The pixel hash of each file among the problems' examples, and those of all files in a test folder.
     example_hashes: dict[str, int]
@@ -61,6 +61,7 @@ class Selection:
             signatures=self.signatures,
             facts=self.metadata["facts"],
             likeness=self.families.likeness,
+            columns=self.columns,
         )
 
 
@@ -75,8 +76,7 @@ def select_images(
     names = sorted(set(labelled.class_names))
     name_numbers = _positions(labelled.class_names, names)
 
-    unreadable = {all_paths[row]: why for row, why in scanned.errors.items()}
-    problems = labelled.problems + _skipped_problems(labelled.skipped, unreadable)
+    problems = labelled.problems + file_problems(all_paths, scanned.metadata, scanned.errors, labelled.skipped)
     rows = np.delete(np.arange(len(all_paths)), list(scanned.errors))
     untouched = rows[(folder_splits[rows] > TRAIN) & options.keeps_own_split_whole]
     rows, identical_problems = _drop_identical(
@@ -100,7 +100,8 @@ def select_images(
 
     paths = [all_paths[row] for row in rows.tolist()]
     metadata = scanned.metadata[rows]
-    keys = group_keys(paths, options.group_by)
+    columns = {name: [cells[row] for row in rows.tolist()] for name, cells in labelled.columns.items()}
+    keys = keys_of(paths, columns, options)
     grouped = np.isin(np.arange(len(paths)), group_pairs(keys, np.arange(len(paths))))
     families = find_families(
         scanned.root, paths, metadata, labels[rows], folder_splits[rows], grouped, options, progress
@@ -115,6 +116,7 @@ def select_images(
         metadata=metadata,
         families=families,
         group_keys=keys,
+        columns=columns,
         problems=problems,
         example_hashes={path: int(pixel_hashes[row]) for row, path in enumerate(all_paths) if path in shown},
         test_folder_hashes=pixel_hashes[folder_splits == TEST],
@@ -124,25 +126,6 @@ def select_images(
 def _positions(names: list[str], among: list[str]) -> Array:
     position_of = {name: position for position, name in enumerate(among)}
     return np.array([position_of.get(name, -1) for name in names])
-
-
-def _skipped_problems(skipped: Skipped, unreadable: dict[str, str]) -> list[Problem]:
-    problems = []
-    by_cause = defaultdict(list)
-    for path, why in (skipped.unreadable | unreadable).items():
-        # Pillow adds a byte count to some causes, which would make each an entry of its own.
-        by_cause[why.partition(" (")[0]].append(path)
-    for why, paths in by_cause.items():
-        message = f"{count(len(paths), 'file')} cannot be read ({why}): left out. Replace or remove: {some(paths, 3)}"
-        problems.append(Problem("unreadable", message, paths, len(paths)))
-    if paths := skipped.unsupported:
-        files = count(len(paths), "file")
-        message = f"{files} in a format that imgtui does not read: left out. Convert to PNG or TIFF."
-        problems.append(Problem("unsupported", message, paths, len(paths)))
-    if paths := skipped.repeated:
-        message = f"{count(len(paths), 'link')} to a folder that is read anyway, or that lies above: not followed."
-        problems.append(Problem("repeated_link", message, paths))
-    return problems
 
 
 def _drop_identical(

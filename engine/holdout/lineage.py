@@ -10,6 +10,7 @@ from imgtui.engine import storage
 from imgtui.engine.arrays import Array
 from imgtui.engine.dataset.crowds import LARGEST_PLAUSIBLE
 from imgtui.engine.dataset.manifest import TEST, UNSPLIT, Manifest
+from imgtui.engine.dataset.scan import ScannedFolder
 from imgtui.engine.errors import DamagedError
 from imgtui.engine.holdout.stored_split import StoredSplit, splits_folder
 from imgtui.engine.images.related.links import RelativeIndex
@@ -58,8 +59,9 @@ def has_runs(root: Path) -> bool:
     return any(known.runs for known in known_datasets() if known.root == root)
 
 
-def inherited_split(root: Path, signatures: Array) -> StoredSplit | None:
+def inherited_split(root: Path, scanned: ScannedFolder) -> StoredSplit | None:
     """The split of the known dataset that a new folder holds nearly all of."""
+    signatures = scanned.metadata["signature"]
     here = SignatureIndex(signatures)
     best, most_shared = None, 0
     for known in known_datasets(all_or_error=True):
@@ -69,7 +71,7 @@ def inherited_split(root: Path, signatures: Array) -> StoredSplit | None:
             shared = int((here.find_same(candidate.signatures_inside()) >= 0).sum())
             if shared >= needed and shared > most_shared:
                 best, most_shared = candidate, shared
-    return best.moved_to(root) if best else None
+    return best.moved_to(root, [file.path for file in scanned.labelled.files]) if best else None
 
 
 def splits_elsewhere(stored: StoredSplit, images: Manifest, never_seen: Array, recognisable: Array) -> Array:

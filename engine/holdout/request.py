@@ -8,12 +8,13 @@ import numpy as np
 
 from imgtui.engine.arrays import Array, connected_components
 from imgtui.engine.dataset.dataset import Dataset
-from imgtui.engine.dataset.groups import group_keys
+from imgtui.engine.dataset.groups import keys_of
 from imgtui.engine.dataset.manifest import RECORDED, TEST, TRAIN, VAL, Manifest
 from imgtui.engine.dataset.options import SplitOptions
+from imgtui.engine.dataset.places import existing_folder
 from imgtui.engine.dataset.relatives import Relatives, find_identical, find_relatives
 from imgtui.engine.dataset.renames import labels_today
-from imgtui.engine.dataset.scan import existing_folder, scan_test_folder
+from imgtui.engine.dataset.scan import scan_test_folder
 from imgtui.engine.dataset.selection import select_images
 from imgtui.engine.dataset.sequences import continues_a_recording
 from imgtui.engine.dataset.shortcuts import Shortcut
@@ -157,7 +158,7 @@ def request_dataset_test(run: RunUnderTest, root: Path, progress: Progress) -> T
 
 def request_folder_test(run: RunUnderTest, folder: Path | str, progress: Progress) -> TestRequest:
     """Test images that are no part of a dataset."""
-    root, classes, options = existing_folder(folder, "test folder"), run.manifest.classes, run.options
+    root, classes, options = existing_folder(folder, "test folder", progress), run.manifest.classes, run.options
     selection = select_images(scan_test_folder(root, classes, options, progress), options, progress, classes)
     pairs = np.concatenate([selection.sure_pairs(), selection.families.better_together])
     test = selection.to_manifest(selection.folder_splits, connected_components(len(selection.paths), pairs))
@@ -182,7 +183,7 @@ def _request(
         raise InputError(NO_TEST_SET)
     learned = run.manifest.only(TRAIN, VAL)
     relatives = None
-    related = _shares_a_group(test, learned, options.group_by)
+    related = _shares_a_group(test, learned, options)
     if not options.finds_relatives:
         related |= find_identical(test, learned)
     else:
@@ -241,6 +242,6 @@ def _may_be_disguised(test: Manifest, today: Manifest, at_training: Manifest) ->
     return np.asarray(unrecognisable(test, at_training) & most_may_be_the_gone_ones)
 
 
-def _shares_a_group(test: Manifest, learned: Manifest, group_by: str | None) -> Array:
-    learned_groups = set(group_keys(learned.paths, group_by)) - {None}
-    return np.array([key in learned_groups for key in group_keys(test.paths, group_by)], bool)
+def _shares_a_group(test: Manifest, learned: Manifest, options: SplitOptions) -> Array:
+    learned_groups = set(keys_of(learned.paths, learned.columns, options)) - {None}
+    return np.array([key in learned_groups for key in keys_of(test.paths, test.columns, options)], bool)

@@ -1,7 +1,6 @@
 """Changing a stored split: which images lose their place, and what a new split cannot give."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from enum import Enum, auto
 from typing import Any
 
@@ -10,7 +9,7 @@ from imgtui.engine.dataset.manifest import TEST, UNSPLIT, Manifest
 from imgtui.engine.dataset.problems import Problem
 from imgtui.engine.errors import InputError
 from imgtui.engine.holdout.stored_split import StoredSplit
-from imgtui.engine.text import count
+from imgtui.engine.text import as_flag, count, flag
 
 # A test set with less than this share of the images that were asked for is worth a word.
 SMALL_TEST = 0.75
@@ -29,17 +28,17 @@ class Resplit(Enum):
 
 
 def apply_options(stored: StoredSplit, given: Mapping[str, Any], resplit: Resplit | None) -> None:
-    options = replace(stored.options, **given)
+    options = stored.options.updated(given)
     changed = stored.options.needing_a_resplit(given)
     if changed and stored.runs and not resplit:
-        flags = {name: f"--{name.replace('_', '-')}" for name in changed}
+        flags = {name: flag(name) for name in changed}
         old = stored.options.to_json()
-        was = " and ".join(f"{flag} {'none' if old[name] is None else old[name]}" for name, flag in flags.items())
+        was = " and ".join(as_flag(name, "none" if old[name] is None else old[name]) for name in changed)
         raise InputError(
             f"Runs have used this split, which was made with {was}. To change it, run `imgtui split DATA --redeal` "
             f"with the new {' and '.join(flags.values())}: no image that a run has used will be sealed."
         )
-    if resplit or (options != stored.options and not stored.runs):
+    if resplit or not (options.places_like(stored.options) or stored.runs):
         stored.entries["split"] = UNSPLIT
     if resplit:
         stored.seed += 1

@@ -10,7 +10,7 @@ import numpy as np
 
 from imgtui.engine.arrays import Array
 from imgtui.engine.dataset.families import has_keypoints
-from imgtui.engine.dataset.groups import group_keys
+from imgtui.engine.dataset.groups import keys_of
 from imgtui.engine.dataset.manifest import TEST, Manifest
 from imgtui.engine.dataset.scan import scan_dataset
 from imgtui.engine.errors import InputError
@@ -132,13 +132,17 @@ class SealedImages:
             metadata = scanned.metadata[readable]
             entries, is_new = stored.entries_for(paths, metadata["signature"])
             is_sealed = entries["split"] == TEST
-            keys = np.array([key or "" for key in group_keys(paths, stored.options.group_by)])
+            all_paths = [file.path for file in scanned.labelled.files]
+            keys = np.array([key or "" for key in keys_of(all_paths, scanned.labelled.columns, stored.options)])[
+                readable
+            ]
             is_sealed |= is_new & (keys != "") & np.isin(keys, keys[is_sealed])
             is_sealed |= (np.array(scanned.labelled.folder_splits)[readable] == TEST) & ~entries["retired"]
 
             may_be_overwritten = [paths[row] for row in np.flatnonzero(is_sealed).tolist()]
             may_be_overwritten += [scanned.labelled.files[row].path for row in scanned.errors]
-            self._watched += [f"{stored.root}/{path}" for path in [*scanned.labelled.folders, *may_be_overwritten]]
+            self._watched += [str(stored.root / path) for path in scanned.labelled.sources]
+            self._watched += [f"{stored.root}/{path}" for path in may_be_overwritten]
             signatures = entries["signature"][is_sealed]
             signatures["match_radius"] = np.median(stored.signatures["match_radius"])
             unrecorded = ~np.isin(signatures["file"], stored.sealed_signatures()["file"])

@@ -36,7 +36,9 @@ def split_problems(selection: Selection, placement: Placement, options: SplitOpt
         )
 
     linked = connected_components(size, selection.sure_pairs())
-    relative = "a related picture or one of the same group" if group_by else "a related picture"
+    relative = (
+        "a related picture or one of the same group" if group_by or options.group_by_column else "a related picture"
+    )
     words = f"left out, because {relative} is in validation or test."
     has_own_split = bool((selection.folder_splits > TRAIN).any()) and not options.keeps_own_split_whole
     report("leak", placement.leaks, f"{words} {KEEPING_A_BENCHMARK}" if has_own_split else words, linked, left_out=True)
@@ -110,5 +112,10 @@ def _hide_sealed(problems: list[Problem], selection: Selection, placement: Place
     )
     hash_of = dict(zip(selection.paths, pixel_hashes.tolist(), strict=True)) | selection.example_hashes
     for problem in problems:
+        if problem.kind == "masks":  # A mask shows its photo's outline, so it goes with that photo.
+            problem.examples = [
+                pair for pair in problem.examples if pair[0] in hash_of and hash_of[pair[0]] not in hidden
+            ]
+            continue
         shown = [[path for path in example if hash_of[path] not in hidden] for example in problem.examples]
         problem.examples = [example for example in shown if example]

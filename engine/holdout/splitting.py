@@ -9,18 +9,19 @@ import numpy as np
 
 from imgtui.engine.arrays import NO_PAIRS, Array
 from imgtui.engine.dataset.dataset import Dataset
-from imgtui.engine.dataset.labels import LabelledFiles
+from imgtui.engine.dataset.labels import LabelledFiles, UndecidedLabels
 from imgtui.engine.dataset.manifest import SPLITS, TEST, TRAIN, UNSPLIT, VAL, Manifest
 from imgtui.engine.dataset.options import SplitOptions
+from imgtui.engine.dataset.places import existing_folder, label_source
 from imgtui.engine.dataset.problems import Problem, class_problems, unused_fraction, worst_first
 from imgtui.engine.dataset.relatives import recognisable
-from imgtui.engine.dataset.scan import ScannedFolder, existing_folder, scan_dataset
+from imgtui.engine.dataset.scan import ScannedFolder, scan_all_pictures, scan_dataset
 from imgtui.engine.dataset.selection import Selection, select_images
 from imgtui.engine.dataset.shortcuts import find_shortcuts
 from imgtui.engine.dataset.statistics import darkness_problems, statistics_of
 from imgtui.engine.errors import InputError
 from imgtui.engine.holdout import ledger
-from imgtui.engine.holdout.lineage import inherited_split, splits_elsewhere
+from imgtui.engine.holdout.lineage import inherited_split, known_datasets, splits_elsewhere
 from imgtui.engine.holdout.placement import Bonds, History, place, with_a_relative_below
 from imgtui.engine.holdout.predicted import PredictedImages, predicted_by_others
 from imgtui.engine.holdout.resplit import Resplit, apply_options, refuse_useless_resplit, small_test_problems
@@ -45,15 +46,18 @@ def open_dataset(
     on_listed: Callable[[LabelledFiles], None] | None = None,
 ) -> Dataset:
     """`options` has the fields of `SplitOptions` that the user set. The others are as stored with the split."""
-    root = existing_folder(path)
+    root = existing_folder(path, progress=progress)
     given = dict(options or {})
     if given.get("test_dir"):
-        given["test_dir"] = str(existing_folder(given["test_dir"], "test folder"))
+        given["test_dir"] = str(existing_folder(given["test_dir"], "test folder", progress))
+    if given.get("labels"):
+        given["labels"] = label_source(root, given["labels"])
     with locked_split(root):
         stored, scanned = _load_and_scan(root, given, progress, on_listed)
         before = replace(stored, entries=stored.entries.copy())
         apply_options(stored, given, resplit)
-        dataset = _split(stored, select_images(scanned, stored.options, progress), given, resplit)
+        stored.options = replace(stored.options, **scanned.labelled.choices)
+        dataset = _split(stored, select_images(scanned, stored.options, progress), scanned.labelled, given, resplit)
         if resplit is Resplit.UNUSED:
             refuse_useless_resplit(before, dataset)
         if save and (_contents(stored) != _contents(before) or not split_file(root).exists()):
@@ -66,19 +70,28 @@ def open_dataset(
 def _load_and_scan(
     root: Path, given: Mapping[str, Any], progress: Progress, on_listed: Callable[[LabelledFiles], None] | None
 ) -> tuple[StoredSplit, ScannedFolder]:
-    """A folder without a split of its own may inherit one, and with it a test folder to scan."""
+    """A folder without a split of its own may inherit one, and with it the options to read it by."""
 
-    def scan(stored: StoredSplit) -> ScannedFolder:
-        return scan_dataset(root, replace(stored.options, **given), progress, on_listed)
+    def scan(stored: StoredSplit, *, has_a_split: bool = True) -> ScannedFolder:
+        return scan_dataset(root, stored.options.updated(given), progress, on_listed, has_a_split=has_a_split)
 
     if split_file(root).exists():
         stored = StoredSplit.load(split_file(root))
         return stored, scan(stored)
-    scanned = scan(StoredSplit(root))
-    stored = inherited_split(root, scanned.metadata["signature"]) or StoredSplit(root)
-    if stored.options.test_dir and "test_dir" not in given:
-        scanned = scan(stored)
-    return stored, scanned
+    fresh = StoredSplit(root)
+    try:
+        scanned = scan(fresh, has_a_split=False)
+    except UndecidedLabels:
+        # The user may have chosen a reading before the folder was moved.
+        inherited = known_datasets() and inherited_split(root, scan_all_pictures(root, progress))
+        if not inherited:
+            raise
+        return inherited, scan(inherited)
+    inherited = inherited_split(root, scanned)
+    if not inherited:
+        return fresh, scanned
+    is_read_alike = inherited.options.updated(given) == fresh.options.updated(given)
+    return inherited, scanned if is_read_alike else scan(inherited)
 
 
 def _contents(stored: StoredSplit) -> tuple[object, ...]:
@@ -86,7 +99,13 @@ def _contents(stored: StoredSplit) -> tuple[object, ...]:
     return stored.options, stored.seed, stored.keeps_families, stored.paths, stored.entries.tobytes()
 
 
-def _split(stored: StoredSplit, selection: Selection, given: Mapping[str, Any], resplit: Resplit | None) -> Dataset:
+def _split(
+    stored: StoredSplit,
+    selection: Selection,
+    labelled: LabelledFiles,
+    given: Mapping[str, Any],
+    resplit: Resplit | None,
+) -> Dataset:
     """Place the selected images, and bring `stored` up to date with them."""
     root, options = stored.root, stored.options
     _refuse_one_class(root, selection)
@@ -127,6 +146,8 @@ def _split(stored: StoredSplit, selection: Selection, given: Mapping[str, Any], 
         statistics=statistics,
         problems=worst_first(problems),
         own_splits=own_splits,
+        remarks=labelled.remarks,
+        unlabelled=labelled.unlabelled,
         shortcuts=shortcuts,
         leaking_validation=int((leaking & (placement.splits == VAL)).sum()),
         refusal=refusal,

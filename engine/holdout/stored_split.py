@@ -158,14 +158,16 @@ class StoredSplit:
     def sealed_signatures(self) -> Array:
         return np.asarray(self.signatures[self.entries["split"] == TEST])
 
-    def moved_to(self, root: Path) -> "StoredSplit":
-        """A --test-dir that has moved along keeps its place beside the root."""
+    def moved_to(self, root: Path, paths: Sequence[str]) -> "StoredSplit":
+        """A --test-dir that has moved along keeps its place beside the root. `paths` are the pictures there."""
+        has_same_layout = 2 * len(set(self.paths).intersection(paths)) >= min(len(paths), len(self.paths))
+        options = self.options if has_same_layout else self.options.for_another_layout()
         test_dir = self.options.test_dir
         if test_dir:
             moved_along = (root / os.path.relpath(test_dir, self.root)).resolve()
             if moved_along.is_dir():
                 test_dir = str(moved_along)
-        return replace(self, root=root, options=replace(self.options, test_dir=test_dir))
+        return replace(self, root=root, options=replace(options, test_dir=test_dir))
 
 
 def splits_folder() -> Path:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from imgtui.engine.images.archives import is_archive
 from imgtui.engine.images.decode import open_header
 
 PICTURE_SUFFIXES = frozenset(
@@ -15,6 +16,8 @@ PICTURE_SUFFIXES = frozenset(
 )
 # A person would take these for pictures, so passing over them in silence would mislead.
 UNSUPPORTED_SUFFIXES = frozenset("arw cr2 cr3 dcm dng eps exr jxl nef nii orf psd raf rw2 svg".split())  # noqa: SIM905
+# Files that may hold labels.
+DOCUMENT_SUFFIXES = frozenset("csv json jsonl ods parquet tsv txt xls xlsx xml".split())  # noqa: SIM905
 LITTER = frozenset(
     {"__macosx", "__pycache__", "@eadir", "@recycle", "@recently-snapshot", "@__thumb", "#recycle", "#snapshot"}
     | {"$recycle.bin", "recycler", "system volume information", "lost+found", "@tmp", "@sharebin"}
@@ -36,14 +39,15 @@ class Folder:
     path: str
     files: list[File] = field(default_factory=list)
     children: list["Folder"] = field(default_factory=list)
+    documents: list[str] = field(default_factory=list)
 
     def all_files(self) -> Iterator[File]:
         yield from self.files
         for child in self.children:
             yield from child.all_files()
 
-    def all_folders(self) -> Iterator[str]:
-        yield self.path
+    def all_folders(self) -> Iterator["Folder"]:
+        yield self
         for child in self.children:
             yield from child.all_folders()
 
@@ -62,6 +66,7 @@ class Skipped:
     unreadable: dict[str, str] = field(default_factory=dict)
     repeated: list[str] = field(default_factory=list)
     unsupported: list[str] = field(default_factory=list)
+    archives: list[str] = field(default_factory=list)
 
 
 def walk(root: Path, skipped: Skipped, *, prefix: str = "", without: Path | None = None) -> Folder:
@@ -122,6 +127,10 @@ def _list_files(entries: list[os.DirEntry[str]], folder: Folder, skipped: Skippe
             skipped.unsupported.append(prefix + entry.name)
         elif (dot and suffix in PICTURE_SUFFIXES) or (not _is_suffix(dot, suffix) and _opens(entry.path)):
             folder.files.append(File(prefix + entry.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        elif dot and suffix in DOCUMENT_SUFFIXES:
+            folder.documents.append(prefix + entry.name)
+        elif is_archive(name) or suffix in ("7z", "rar"):
+            skipped.archives.append(prefix + entry.name)
     return subfolders[::-1]
 
 

@@ -19,7 +19,8 @@ def read_config(path: Path) -> Settings:
             if key in values:
                 raise InputError(f"In {path}: `{key}` is set twice. Keep one.")
             is_path = isinstance(value, str) and (key.lower().endswith("dir") or is_weights_file(value))
-            values[key] = path.expanduser().parent / Path(str(value)).expanduser() if is_path else value
+            is_path |= key.lower() == "labels" and (path.expanduser().parent / str(value)).is_file()
+            values[key] = path.expanduser().absolute().parent / Path(str(value)).expanduser() if is_path else value
     try:
         return Settings.of(values)
     except InputError as error:

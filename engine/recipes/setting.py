@@ -32,6 +32,8 @@ class Setting:
     pattern: str = r".*\S.*"
     expects: str = ""
     is_regex: bool = False
+    # It may be given several times, and its value is a tuple.
+    repeatable: bool = False
 
     @property
     def default_in_words(self) -> str:
@@ -49,11 +51,17 @@ class Setting:
             return f"a whole number from {self.low:,} to {self.high:,}"
         if self.kind is float:
             return f"a number from {self.low:g} to {self.high:g}"
-        return self.expects or " or ".join(self.choices) or "some text"
+        one = self.expects or " or ".join(self.choices) or "some text"
+        return f"{one}, once or more" if self.repeatable else one
 
     def parse(self, value: object) -> Any:
         """From a flag, a form field, TOML or Python. Raises ValueError, or `re.error` for a bad regular expression."""
-        if isinstance(value, list | dict) or (isinstance(value, bool) and self.kind is not bool):
+        if self.repeatable:
+            return tuple(map(self._parse_one, value if isinstance(value, list | tuple) else [value])) or None
+        return self._parse_one(value)
+
+    def _parse_one(self, value: object) -> Any:
+        if isinstance(value, list | tuple | dict) or (isinstance(value, bool) and self.kind is not bool):
             raise ValueError
         text = str(value).strip()
         if self.kind is bool:

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 from imgtui.engine.errors import InputError
 from imgtui.engine.recipes.catalog import MODELS, is_weights_file
 from imgtui.engine.recipes.setting import Group, Setting
+from imgtui.engine.text import as_flag, flag
 
 
 def setting(kind: type, help: str, metavar: str = "", **details: Any) -> Any:
@@ -85,6 +85,62 @@ class Settings:
         default="near",
         choices=("near", "keep", "exact"),
     )
+    labels: str | None = setting(
+        str,
+        "Where the labels are: folders, names or a table's file.",
+        "folders|names|FILE",
+        group=Group.DATA,
+        automatic=True,
+    )
+    label_column: str | None = setting(
+        str,
+        "The table's column of labels, by name or by number from 1.",
+        "NAME|NUMBER",
+        group=Group.DATA,
+        automatic=True,
+    )
+    label_pattern: str | None = setting(
+        str,
+        "Take the label from what this captures in each file's name or path.",
+        "REGEX",
+        group=Group.DATA,
+        is_regex=True,
+    )
+    class_depth: str | None = setting(
+        str,
+        "The level of nested folders that are the classes.",
+        "N|leaf",
+        group=Group.DATA,
+        default="1",
+        pattern=r"[1-9]\d?|leaf",
+        expects="a whole number from 1, or leaf",
+    )
+    group_column: str | None = setting(
+        str,
+        "Keep rows together that agree in this column; `none` turns it off.",
+        "NAME",
+        group=Group.DATA,
+        automatic=True,
+    )
+    exclude: tuple[str, ...] | None = setting(
+        str,
+        "Leave out the files or folders that match; `none` turns it off.",
+        "GLOB",
+        group=Group.DATA,
+        repeatable=True,
+    )
+    merge: tuple[str, ...] | None = setting(
+        str,
+        "Make one class of several; `none` turns it off.",
+        "NEW=OLD,OLD",
+        group=Group.DATA,
+        repeatable=True,
+        pattern=r"none|[^=]*[^=\s][^=]*=.*[^,\s].*",
+        expects="NEW=OLD,OLD",
+    )
+    ignore_split: bool | None = setting(
+        bool, "Pool the dataset's own train, val and test, and split anew.", group=Group.DATA, default=False
+    )
 
     @classmethod
     def of(cls, values: Mapping[str, object]) -> "Settings":
@@ -106,6 +162,9 @@ class Settings:
         options = {name: value for name, value in self.given().items() if SETTINGS[name].group is Group.DATA}
         if self.group_by == "none":
             options["group_by"] = None
+        options |= {name: None for name in ("exclude", "merge") if options.get(name) == ("none",)}
+        if self.group_by not in (None, "none") and self.group_column not in (None, "none"):
+            raise InputError("--group-by and --group-column both say what stays together. Give one.")
         return options
 
     def for_training(self) -> "Settings":
@@ -114,21 +173,10 @@ class Settings:
         return Settings(**{name: given[name] for name in given if SETTINGS[name].group is Group.TRAINING})
 
     def flags(self) -> str:
-        words = []
-        for name, value in self.given().items():
-            if isinstance(value, bool):
-                words.append(flag(name if value else f"no_{name}"))
-            else:
-                separator = "=" if str(value).startswith("-") else " "
-                words.append(f"{flag(name)}{separator}{shlex.quote(str(value))}")
-        return " ".join(words)
+        return " ".join(as_flag(name, value) for name, value in self.given().items())
 
 
 SETTINGS: dict[str, Setting] = {declared.name: declared.metadata["setting"] for declared in fields(Settings)}
-
-
-def flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
 
 
 def _setting_name(key: str) -> str:

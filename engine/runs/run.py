@@ -9,10 +9,12 @@ from typing import Any, TypeVar
 
 from imgtui.engine import storage
 from imgtui.engine.dataset.manifest import VAL, Manifest
+from imgtui.engine.dataset.places import restored
 from imgtui.engine.dataset.statistics import Statistics
 from imgtui.engine.errors import DamagedError, InputError
 from imgtui.engine.holdout.lineage import known_datasets
 from imgtui.engine.holdout.looks import Look, LookSummary, look_files
+from imgtui.engine.images.archives import source_of
 from imgtui.engine.metrics.result import Predictions, Result
 from imgtui.engine.recipes.settings import Settings
 from imgtui.engine.runs.audit import Audit
@@ -79,7 +81,7 @@ class Run:
 
     def data_folder(self) -> Path:
         """Where the dataset is now: where it was, or wherever it has been opened since."""
-        recorded = Path(self.record.data)
+        recorded = restored(Path(self.record.data))
         if recorded.is_dir():
             return recorded
         return next((known.root for known in known_datasets(self.record.lineage) if known.root.is_dir()), recorded)
@@ -97,7 +99,7 @@ class Run:
         """The headless command that repeats the run."""
         split_options = self.record.split_options.not_default()
         settings = replace(self.settings.for_training(), name=None, repeats=None, **split_options)
-        return f"imgtui {shlex.quote(str(self.data_folder()))} --headless {settings.flags()}".rstrip()
+        return f"imgtui {shlex.quote(str(source_of(self.data_folder())))} --headless {settings.flags()}".rstrip()
 
     def validation(self) -> Result | None:
         if not self.validation_file.exists():

@@ -10,7 +10,7 @@ from pictures import make_classes, save, scene
 
 from imgtui import engine
 from imgtui.engine import InputError
-from imgtui.engine.dataset.label_sources import folders
+from imgtui.engine.dataset import labelling
 
 PETS = {"cat": 10, "dog": 10}
 
@@ -177,7 +177,7 @@ def test_unusable_data_gets_its_cause(tmp_path, build, says):
 
 
 def test_too_many_classes_are_refused_before_anything_is_decoded(data, home, monkeypatch):
-    monkeypatch.setattr(folders, "MAX_CLASSES", 2)
+    monkeypatch.setattr(labelling, "MAX_CLASSES", 2)
     with pytest.raises(InputError, match="accepts up to 2"):
         engine.inspect(data)
     assert not (home / "cache").exists()

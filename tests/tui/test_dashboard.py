@@ -199,7 +199,7 @@ async def test_a_new_split_that_would_cost_the_test_set_is_refused_and_a_restart
         await user.types("enter", "Finished")
         await user.types("1 s", "group by")
         await user.types("down down down e backslash d plus enter enter", "The split is unchanged", "--restart")
-        await user.types("escape R", "test 18 → 18", "Any picture may move")
+        await user.types("R", "test 18 → 18", "Any picture may move")
         assert engine.inspect(tmp_path / "d").options.group_by is None
         await user.types("y", "90 images")
         assert engine.inspect(tmp_path / "d").options.group_by
@@ -222,7 +222,7 @@ async def test_the_classes_appear_before_the_search_ends_and_enter_twice_still_t
     plant(tmp_path / "d", [("ab"[seed % 2], crops_of(textured(seed, (256, 256)))[:2]) for seed in range(20)])
     may_search, search = threading.Event(), families.find_links
     monkeypatch.setattr(families, "find_links", lambda *given, **named: may_search.wait() and search(*given, **named))
-    async with dashboard(tmp_path / "d", model="cnn", epochs=1, size=16) as user:
+    async with dashboard(tmp_path / "d", model="cnn", epochs=1) as user:
         await user.sees("40 files · 2 classes", "a 20, b 20")
         await user.types("enter", "Enter starts once that is done")
         await user.types("enter", "Starting")
@@ -315,3 +315,17 @@ async def test_many_classes_lead_with_the_worst_and_the_most_confused(tmp_path):
         await user.sees("Finished")
         await user.types("3", "worst classes first", "most confused", f"▸c{worst:02}")
         await user.types("tab enter", "surest first")
+
+
+async def test_a_key_chooses_among_the_readings_of_a_folder(tmp_path):
+    for number in range(40):
+        save(scene(number), tmp_path / f"d/images/{number}.png")
+    rows = [f"{number}.png,{'MF'[number % 2]},{'abc'[number % 3]}" for number in range(40)]
+    (tmp_path / "d/table.csv").write_text("\n".join(["file,sex,finding", *rows]))
+    async with dashboard(tmp_path / "d") as user:
+        await user.sees("several columns that could be the label", "2 classes: M 20, F 20")
+        await user.types("down", "--label-column finding")
+        await user.types("enter", "40 images · 3 classes", 'Labels are from the column "finding"')
+        await user.types("L", "Where are the labels?")
+        await user.types("enter", "40 images · 2 classes")
+    assert engine.inspect(tmp_path / "d").options.label_column == "sex"

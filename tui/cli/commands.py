@@ -62,7 +62,7 @@ def imgtui(
         bool, typer.Option("--version", help="Print the version.", is_eager=True, callback=_print_version)
     ] = False,
 ) -> None:
-    """From a folder of pictures, one subfolder per class, to an accuracy that you can quote.
+    """From a folder of labelled pictures to an accuracy that you can quote.
 
     With DATA, opens the dashboard on it. Without, opens the home screen. Settings that you leave out are automatic.
     """
@@ -72,7 +72,9 @@ def imgtui(
 @with_settings(Group.TRAINING, Group.DATA)
 def train(
     settings: Settings,
-    folder: Annotated[Path | None, typer.Argument(metavar="[DATA]", help="A folder of class folders.")] = None,
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[DATA]", help="A folder of labelled pictures, or a zip or tar.")
+    ] = None,
     data: Annotated[Path | None, typer.Option("--data", metavar="DATA", help="The same as DATA.")] = None,
     headless: Headless = False,
     evaluate_test: Annotated[

@@ -10,9 +10,10 @@ from imgtui.engine.api.settings import Settings
 def open_dashboard(data: Path | None, settings: Settings, run: str | None = None) -> None:
     """Run the dashboard, and then end the program."""
     if data and not data.expanduser().is_dir():
-        from imgtui.engine.api.datasets import existing_folder
+        from imgtui.engine.api.datasets import existing_folder, is_archive
 
-        existing_folder(data)  # It raises, with the reason.
+        if not (is_archive(data) and data.expanduser().is_file()):
+            existing_folder(data)  # It raises, with the reason.
     require_terminal()
     from imgtui.tui.app import Dashboard
 

@@ -53,7 +53,8 @@ def _only_opens_the_dashboard(arguments: list[str]) -> bool:
 def _exit_with_error(error: Exception) -> NoReturn:
     status = error.exit_status if isinstance(error, ImgtuiError) else 1
     message = explain(error)
-    print(f"imgtui: {printable(message)}", file=sys.stderr)
+    for line in error.lines() if isinstance(error, ImgtuiError) else [message]:
+        print(printable(line) if line.startswith(" ") else f"imgtui: {printable(line)}", file=sys.stderr)
     # Stdout holds one JSON document. `predict` marks an error that came after it had begun to print its own.
     document_printed = getattr(error, "after_output", False)
     if "--json" in sys.argv and not document_printed:

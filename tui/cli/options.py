@@ -34,7 +34,7 @@ def _is_safe_in_a_shell(name: str) -> bool:
 RunName = Annotated[
     str, typer.Argument(metavar="RUN", help="An id, a name, or `last`.", autocompletion=_complete_run_name)
 ]
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="A folder with one subfolder of pictures per class.")]
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="A folder of labelled pictures, or a zip or tar of one.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 Headless = Annotated[bool, typer.Option("--headless", help="No dashboard: print the epochs and the result.")]
@@ -84,7 +84,7 @@ def with_settings(*groups: Group) -> Callable[[Command], Command]:
 
 def _merge(config: Path | None, flags: dict[str, Any]) -> Settings:
     """The file's settings, overridden by the flags that were given."""
-    given = {name: value for name, value in flags.items() if value is not None}
+    given = {name: value for name, value in flags.items() if value not in (None, [])}
     from_flags = Settings.of(given)
     from_file = read_config(config) if config else Settings()
     # By name, since `--model auto` parses to None and must override the file too.
@@ -111,5 +111,7 @@ def _setting_option(name: str) -> Any:
     choices = MODELS if name == "model" else setting.choices
     if choices:
         details["autocompletion"] = lambda incomplete: [choice for choice in choices if choice.startswith(incomplete)]
+    if setting.repeatable:
+        return Annotated[list[str] | None, typer.Option(flag(name), metavar=setting.metavar, **details)]
     # As text, so that the setting's own check words the error.
     return Annotated[str | None, typer.Option(flag(name), metavar=setting.metavar, **details)]

@@ -1,7 +1,7 @@
 """A dataset and a run's report, in print."""
 
 from imgtui.engine.api.basics import some
-from imgtui.engine.api.datasets import SPLITS, Dataset
+from imgtui.engine.api.datasets import SPLITS, Dataset, source_of
 from imgtui.engine.api.runs import Caveat, Report, Result, Score, changes_since_last_run, words
 from imgtui.tui import phrases
 from imgtui.tui.cli.output import Printer, out
@@ -13,7 +13,7 @@ MAX_MISTAKES = 30
 
 
 def print_dataset(dataset: Dataset) -> None:
-    out.line(f"{dataset.root}: {phrases.dataset_summary(dataset)}", "bold")
+    out.line(f"{source_of(dataset.root)}: {phrases.dataset_summary(dataset)}", "bold")
     out.line(phrases.dataset_statistics(dataset))
     out.line()
 

@@ -64,6 +64,7 @@ class DataPane(Pane, can_focus=True):
         Binding("f", "families", "families"),
         Binding("m", "more", "more"),
         Binding("p", "problems", "problems"),
+        Binding("L", "screen.labels", "labels", show=False),
         Binding("s", "split", "split"),
         Binding("r", "screen.reread", "reread", show=False),
     ]
@@ -202,6 +203,8 @@ class DataPane(Pane, can_focus=True):
 
     def _draw_notes(self, dataset: Dataset) -> None:
         notes: list[Part] = [" ".join(phrases.dataset_notes(dataset, self.session.changes))]
+        if dataset.remarks:
+            notes.append(("L chooses other labels.", MUTED))
         if dataset.problems:
             named = PROBLEMS_IF_TALL if self.size.height >= TALL else PROBLEMS_IF_SHORT
             width = max(self.size.width - 4, 20)  # Less the padding and the `! `.

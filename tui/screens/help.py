@@ -38,7 +38,7 @@ SCORES = {
 HOME_HELP = HelpPage(
     "home",
     {
-        "datasets": "Folders that you have opened. Each needs one subfolder of pictures per class.",
+        "datasets": "Folders that you have opened. The labels may be folders, names or a table.",
         "runs": "Live runs come first. They go on without a terminal, and Enter attaches to one.",
         "accuracy": "The test figure where there is one, and otherwise validation. A ! marks a figure with caveats.",
         "stand-in": "Four classes from Fashion-MNIST (Zalando SE, MIT), to try imgtui on.",
@@ -60,6 +60,7 @@ DATA_HELP = HelpPage(
         "leak": "A held-out picture with a relative in training. It inflates the score, so that relative is left out.",
         "shortcut": "A fact about the files, such as their size, that tells a class. A model may learn it instead.",
         "group": "Pictures of one patient or place that do not look alike. s keeps them together, by their names.",
+        "L": "Chooses where the labels come from: a level of folders, the files' names, or a table's column.",
         "r": "Reads the folder again, after you have changed it.",
         "pictures": "Two pixels to a character. SSH does not pass on COLORTERM=truecolor: if your terminal has full "
         "colour, set it before you start imgtui.",
@@ -75,6 +76,8 @@ SPLIT_HELP = HelpPage(
         "brackets capture the same text stay on one side, as the frames of one video must.",
         "copies": "`near` keeps related pictures on one side. `keep` does too, but leaves your own validation and test "
         "folders whole, for an official benchmark. `exact` finds only identical pictures. Both can add a caveat.",
+        "labels": "Where the labels are. L on the Data screen offers each choice with its classes.",
+        "exclude, merge": "Separate several with spaces. Neither moves a file, nor changes a picture's split.",
         "split": "Each image is assigned to train, validation or test once. New files never move old ones.",
         "R": "Splits every picture anew, even those that runs have used. Spent test images stay spent.",
     },

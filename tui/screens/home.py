@@ -13,7 +13,7 @@ from textual.widgets import Footer, Static
 
 from imgtui.engine.api import storage
 from imgtui.engine.api.basics import count, size_in_words
-from imgtui.engine.api.datasets import known_datasets
+from imgtui.engine.api.datasets import known_datasets, source_of
 from imgtui.engine.api.runs import RunState, all_runs, words
 from imgtui.engine.api.settings import Settings
 from imgtui.tui import phrases
@@ -175,8 +175,8 @@ def _dataset_rows() -> list[_DatasetRow]:
     datasets = [known for known in known_datasets() if known.root != standin.resolve()]
     rows = []
     for known in datasets[:MAX_DATASETS]:
-        folder = known.root
-        if folder.is_dir():
+        folder = source_of(known.root)
+        if folder.exists():
             remark = f"{count(known.images, 'image')}, {count(known.runs, 'run')}"
             rows.append(_DatasetRow(str(folder), remark, folder))
     rows.append(_DatasetRow("Open a folder…", "choose with the arrow keys", None))

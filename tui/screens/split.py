@@ -67,7 +67,7 @@ class SplitScreen(Screen[Dataset | None]):
         field = self._form.field
         advice: list[Part] = [self._form.explanation(), ""]
         if field == "group_by":
-            advice += [self._describe_groups(settings.split_options().get("group_by")), ""]
+            advice += [self._describe_groups(settings.group_by if settings.group_by != "none" else None), ""]
         elif field in SPLIT_SIZED_BY and SPLIT_SIZED_BY[field] in self._dataset.own_splits:
             advice += [(unused_fraction(SPLIT_SIZED_BY[field]).message, WARNING), ""]
         if self._needs_resplit():
@@ -87,7 +87,10 @@ class SplitScreen(Screen[Dataset | None]):
 
     def _changed_options(self) -> dict[str, Any]:
         stored = self._dataset.options
-        wanted = replace(SplitOptions(), **self._form.settings.split_options())
+        settings = self._form.settings
+        if settings.group_by and settings.group_column == stored.group_column:
+            settings = replace(settings, group_column=None)  # The pattern takes the column's place.
+        wanted = replace(SplitOptions(), **settings.split_options())
         return {name: value for name, value in vars(wanted).items() if value != getattr(stored, name)}
 
     def _needs_resplit(self) -> bool:

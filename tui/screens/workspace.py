@@ -1,6 +1,6 @@
 """One dataset's five panes. It reads the dataset, follows the run in view, and has the open pane draw them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,12 +12,13 @@ from textual.screen import Screen
 from textual.widgets import Footer, Static
 
 from imgtui.engine.api.basics import DamagedError, ImgtuiError, ProgressTracker, explain
-from imgtui.engine.api.datasets import Dataset, LabelledFiles, open_dataset
+from imgtui.engine.api.datasets import Dataset, LabelledFiles, Reading, UndecidedLabels, list_readings, open_dataset
 from imgtui.engine.api.runs import Report, Run, RunState, all_runs, changes_since_last_run
 from imgtui.engine.api.settings import Settings
 from imgtui.engine.api.training import control, has_gpu
 from imgtui.tui.background import in_thread
 from imgtui.tui.panes.base import Pane, PaneId
+from imgtui.tui.screens.dialogs import ProgressDialog, ask
 from imgtui.tui.screens.help import PANE_HELP
 from imgtui.tui.screens.quitting import ask_and_quit
 from imgtui.tui.session import Session
@@ -114,6 +115,28 @@ class Workspace(Screen[None]):
         self._draw()
         self._read_dataset()
 
+    @work
+    async def action_labels(self) -> None:
+        dataset = self.session.dataset
+        if not dataset:
+            return
+        looking = ProgressDialog(
+            "Looking for labels", lambda progress: list_readings(dataset.root, dataset.options, progress)
+        )
+        if readings := await ask(self, looking):
+            await self._choose_reading("Where are the labels?", readings)
+
+    async def _choose_reading(self, cause: str, readings: list[Reading]) -> bool:
+        """If the user chooses one, the folder is read again by it."""
+        from imgtui.tui.screens.readings import ReadingPicker
+
+        reading = await self.app.push_screen_wait(ReadingPicker(cause, readings))
+        if reading:
+            unchosen = dict.fromkeys(("labels", "label_column", "label_pattern", "class_depth"))
+            self.session.settings = replace(self.session.settings, **(unchosen | reading.options))
+            self.action_reread()
+        return reading is not None
+
     def action_help(self) -> None:
         self.app.push_screen(PANE_HELP[self._current].dialog())
 
@@ -160,6 +183,12 @@ class Workspace(Screen[None]):
             dataset = await in_thread(
                 lambda: open_dataset(session.folder, options, session.dataset_progress, on_listed=show_files)
             )
+        except UndecidedLabels as error:
+            session.dataset_error = error.cause
+            if await self._choose_reading(error.cause, error.readings):
+                return
+            if self._exit_if_unusable:
+                self.app.exit(error)
         except (ImgtuiError, OSError) as error:
             session.dataset_error = explain(error)
             if self._exit_if_unusable:

@@ -1,5 +1,6 @@
 """A group of settings: the arrow keys step through good values, and `e` types any."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -7,6 +8,7 @@ from typing import Any, ClassVar
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
+from imgtui.engine.api.basics import InputError
 from imgtui.engine.api.settings import MODELS, SETTINGS, Group, Settings
 from imgtui.tui.phrases import setting_label, setting_value
 from imgtui.tui.screens.dialogs import TextDialog
@@ -24,6 +26,8 @@ SUGGESTED_VALUES: dict[str, tuple[Any, ...]] = {
     "seed": (1, 2, 3, 4, 5),
     "repeats": (2, 3, 5, 10),
     "device": ("cpu", "cuda", "all"),
+    "class_depth": ("2", "3", "leaf"),
+    "labels": ("folders", "names"),
     "val_fraction": (0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4),
     "test_fraction": (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4),
 }
@@ -106,7 +110,11 @@ class Form(Table):
         setting = SETTINGS[name]
 
         def parse(typed: str) -> Any:
-            parsed = Settings.of({name: typed.strip() or None})
+            try:
+                value = shlex.split(typed) if setting.repeatable else typed.strip()
+            except ValueError:
+                raise InputError("A quote is not closed. Put quotes around a name that has spaces.") from None
+            parsed = Settings.of({name: value or None})
             return getattr(parsed, name)
 
         def apply(typed: str | None) -> None:

@@ -4,47 +4,44 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
+from imgtui.engine.dataset.label_sources.words import SPLIT_WORDS, is_container, means_unlabelled
 from imgtui.engine.dataset.labels import ClassNames, LabelledFiles
-from imgtui.engine.dataset.manifest import TEST, TRAIN, UNSPLIT, VAL
-from imgtui.engine.errors import InputError
-from imgtui.engine.images.walk import Folder, Skipped, walk
-from imgtui.engine.text import count, some
+from imgtui.engine.dataset.manifest import TEST, TRAIN, UNSPLIT
+from imgtui.engine.images.walk import Folder
+from imgtui.engine.text import count
 
-MAX_CLASSES = 10_000
-SPLIT_WORDS = {TRAIN: "train|training|train[-_ ]?val", VAL: "val|valid|validation|dev", TEST: "test|testing"}
+LEAF = "leaf"
 
 # Folders, each with the split that it belongs to.
 SplitFolders = list[tuple[int, Folder]]
 
 
-def read_class_folders(root: Path, test_dir: Path | None = None) -> LabelledFiles:
+def read_class_folders(top: Folder, depth: str | None) -> LabelledFiles:
+    """`depth` is the level at which folders are classes: a number from 1, or LEAF."""
     labelled = LabelledFiles()
-    top = walk(root, labelled.skipped, without=test_dir)
-    labelled.folders += top.all_folders()
+    top = _without_the_pool(top, labelled)
     while inner := _wrapped_dataset(top):
         _note_loose_pictures(labelled, top)
         _note_ignored(labelled, [child for child in top.children_with_pictures() if child is not inner])
-        top = inner
+        top = _without_the_pool(inner, labelled)
     _note_loose_pictures(labelled, top)
 
-    class_folders = _splits_inside_classes(top, labelled) or _classes_inside_splits(top, labelled)
+    class_folders = _at_depth(_splits_inside_classes(top, labelled) or _classes_inside_splits(top, labelled), depth)
     training = [folder for split, folder in class_folders if split in (UNSPLIT, TRAIN)]
-    classes = sorted({_class_name(folder) for folder in training if folder.has_pictures()})
-    _refuse_unusable(root, top, classes, labelled.skipped)
-    if test_dir:
-        replaced = [folder.path for split, folder in class_folders if split == TEST]
-        labelled.note("ignored_folder", "--test-dir takes the place of the test folder.", replaced)
-        class_folders = [(split, folder) for split, folder in class_folders if split != TEST]
-        class_folders += _test_dir_folders(root, test_dir, classes, labelled)
+    classes = _short_names([_class_name(folder) for folder in training if folder.has_pictures()])
     _add_files(labelled, class_folders, classes)
 
-    empty = [folder.path for folder in training if not folder.has_pictures()]
+    empty = [folder.path for folder in training if not folder.has_pictures() and not folder.documents]
     labelled.note("empty_class", f"{count(len(empty), 'class folder')} without pictures: not used as classes.", empty)
-    nested = [inner.path for _, folder in class_folders for inner in folder.children_with_pictures()]
+    nested = [
+        inner.path
+        for _, folder in class_folders
+        for inner in folder.children_with_pictures()
+        if not is_container(inner.name)
+    ]
     labelled.note("subfolders", f"{count(len(nested), 'subfolder')} inside classes: used as part of the class.", nested)
     spellings = Counter(name.casefold() for name in classes)
     alike = [folder.path for folder in training if spellings[_class_name(folder).casefold()] > 1]
@@ -52,10 +49,11 @@ def read_class_folders(root: Path, test_dir: Path | None = None) -> LabelledFile
     return labelled
 
 
-def read_test_folder(test_dir: Path, classes: Sequence[str]) -> LabelledFiles:
+def read_test_class_folders(top: Folder, classes: Sequence[str], depth: str | None) -> LabelledFiles:
     """A folder that holds test images alone."""
     labelled = LabelledFiles()
-    _add_files(labelled, _test_dir_folders(test_dir, test_dir, classes, labelled), classes)
+    class_folders = _class_folders_in([(TEST, top)], ClassNames(classes), labelled)
+    _add_files(labelled, _at_depth(class_folders, depth), classes)
     return labelled
 
 
@@ -64,24 +62,47 @@ def _class_name(folder: Folder) -> str:
     return unicodedata.normalize("NFC", text.strip() or text)
 
 
+def _at_depth(class_folders: SplitFolders, depth: str | None) -> SplitFolders:
+    """Each is named by its path from the first level on. A shallower branch ends in a class too."""
+
+    def descend(folder: Folder, levels: float) -> Iterator[Folder]:
+        inner = [child for child in folder.children_with_pictures() if not is_container(child.name)]
+        if levels <= 1 or not inner:
+            yield folder
+            return
+        rest = replace(folder, children=[child for child in folder.children if child not in inner])
+        if rest.has_pictures():
+            yield rest
+        for child in inner:
+            yield from descend(replace(child, name=f"{folder.name}/{child.name}"), levels - 1)
+
+    levels = float("inf") if depth == LEAF else int(depth or 1)
+    return [(split, each) for split, folder in class_folders for each in descend(folder, levels)]
+
+
+def _short_names(paths: list[str]) -> list[str]:
+    """`Fruit/Apple/Gala` is `Gala`, unless another class ends in that too."""
+    endings = Counter(path.rpartition("/")[2] for path in set(paths))
+    return sorted(ending if endings[ending := path.rpartition("/")[2]] == 1 else path for path in set(paths))
+
+
 def _add_files(labelled: LabelledFiles, class_folders: SplitFolders, classes: Sequence[str]) -> None:
     known = ClassNames(classes)
     for split, folder in class_folders:
-        name = _class_name(folder)
-        labelled.add(list(folder.all_files()), known.find(name) or name, split)
+        path = _class_name(folder)
+        ending = path.rpartition("/")[2]
+        name = known.find(path) or known.find(ending)
+        files = list(folder.all_files())
+        if means_unlabelled(path) or (not name and is_container(path)):
+            labelled.unlabelled += [file.path for file in files]
+        else:
+            labelled.add(files, [name or ending] * len(files), [split] * len(files))
 
 
-def _test_dir_folders(root: Path, test_dir: Path, classes: Sequence[str], labelled: LabelledFiles) -> SplitFolders:
-    top = walk(test_dir, labelled.skipped, prefix="" if test_dir == root else os.path.relpath(test_dir, root))
-    labelled.folders += top.all_folders()
-    known = ClassNames(classes)
-    class_folders = _class_folders_in([(TEST, top)], known, labelled)
-    if not any(folder.has_pictures() and known.find(_class_name(folder)) for _, folder in class_folders):
-        raise InputError(
-            f"The test folder {test_dir} has no class folder with pictures. "
-            f"It needs subfolders named after the classes: {some(classes)}."
-        )
-    return class_folders
+def _without_the_pool(top: Folder, labelled: LabelledFiles) -> Folder:
+    pools = [child for child in top.children if means_unlabelled(child.name)]
+    labelled.unlabelled += [file.path for pool in pools for file in pool.all_files()]
+    return replace(top, children=[child for child in top.children if child not in pools])
 
 
 def _named_like_splits(top: Folder) -> SplitFolders:
@@ -131,8 +152,9 @@ def _classes_inside_splits(top: Folder, labelled: LabelledFiles) -> SplitFolders
     """A split is a folder of class folders, whatever else is named like one."""
     named = _named_like_splits(top)
     splits = [(split, folder) for split, folder in named if _holds_classes(folder, at_least=1)]
-    training = [(split, folder) for split, folder in splits if split == TRAIN and _holds_classes(folder)]
     held_out = [(split, folder) for split, folder in splits if split != TRAIN]
+    # Beside a test folder, a `train/` of one class is a split too.
+    training = [(split, folder) for split, folder in splits if split == TRAIN and (held_out or _holds_classes(folder))]
     others = _without(top.children, splits)
     with_pictures = [folder for folder in others if folder.has_pictures()]
     if splits and not training and len(with_pictures) == 1 and _holds_classes(with_pictures[0]):
@@ -145,7 +167,7 @@ def _classes_inside_splits(top: Folder, labelled: LabelledFiles) -> SplitFolders
         class_folders += _class_folders_in(held_out, known, labelled)
         for folder in with_pictures:
             if any(folder is other for _, other in named):
-                _note_unlabelled_split(labelled, folder)
+                labelled.unlabelled += [file.path for file in folder.all_files()]
             else:
                 _note_ignored(labelled, [folder])
         return class_folders
@@ -196,34 +218,4 @@ def _note_ignored(labelled: LabelledFiles, folders: list[Folder]) -> None:
 
 
 def _note_loose_pictures(labelled: LabelledFiles, folder: Folder) -> None:
-    paths = [file.path for file in folder.files]
-    message = f"{count(len(paths), 'picture')} outside any class folder, so without a label: not used."
-    labelled.note("unlabelled", message, paths, len(paths))
-
-
-def _note_unlabelled_split(labelled: LabelledFiles, folder: Folder) -> None:
-    pictures = folder.count_files()
-    message = (
-        f"{count(pictures, 'picture')} without class folders, so without labels: not used. "
-        "That split is taken from train instead."
-    )
-    labelled.note("unlabelled", message, [folder.path], pictures)
-
-
-def _refuse_unusable(root: Path, top: Folder, classes: list[str], skipped: Skipped) -> None:
-    remedy = f"Put each class in a folder of its own: {root.name}/cat/, {root.name}/dog/."
-    if not classes and top.files:
-        raise InputError(f"{root} has {count(len(top.files), 'image')} but no class folders. {remedy}")
-    if not classes:
-        unread = [f"{path} ({why})" for path, why in skipped.unreadable.items()] + skipped.unsupported
-        cause = f" It cannot read {some(unread)}." if unread else ""
-        raise InputError(
-            f"imgtui finds no images in {root} (JPEG, PNG, TIFF, WebP, HEIC and the like).{cause} {remedy}"
-        )
-    if len(classes) == 1:
-        raise InputError(f"{root} has only one class, {classes[0]}, and a classifier needs at least two. {remedy}")
-    if len(classes) > MAX_CLASSES:
-        raise InputError(
-            f"{root} has {len(classes):,} class folders, and imgtui accepts up to {MAX_CLASSES:,}. "
-            "Check that this is the folder that holds the classes, or merge some."
-        )
+    labelled.unlabelled += [file.path for file in folder.files]
