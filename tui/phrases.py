@@ -9,7 +9,7 @@ from pathlib import Path
 from imgtui.engine.api.basics import ProgressState, count
 from imgtui.engine.api.datasets import TEST, VAL, Dataset, LabelledFiles
 from imgtui.engine.api.models import NO_TEST_SET, TestRequest
-from imgtui.engine.api.runs import STOPPED, Changes, Comparison, Epoch, Headline, Report, RunState, Score, wilson, words
+from imgtui.engine.api.runs import STOPPED, Changes, Comparison, Epoch, Headline, Report, RunState, Score, words
 
 EPOCH_HEADINGS = ("epoch", "train loss", "train acc", "val loss", "val acc", "gap", "time")
 EPOCH_WIDTHS = (5, 10, 9, 8, 7, 5, 7)
@@ -17,8 +17,6 @@ COMPARISON_HEADINGS = ("class", "images", "A right", "B right", "change")
 CLASS_HEADINGS = ("class", "right", "of", "recall (95 %)", "precision", "")
 # Settings whose value may be a path. Tables show only its last part.
 PATH_SETTINGS = ("model", "test_dir", "labels")
-# Stands in for the validation accuracy until there is one.
-ASSUMED_ACCURACY = 0.9
 
 
 def duration(seconds: float) -> str:
@@ -186,10 +184,10 @@ def locked(report: Report) -> str:
             f"The test set is spent: other runs have been scored on all {count(total, 'image')}. A figure to quote "
             "needs new pictures."
         )
-    validation = report.state.validation
-    low, high = wilson(validation.accuracy if validation else ASSUMED_ACCURACY, total - spent)
-    margin = 50 * (high - low)  # Half the interval, in points.
-    sentence = f"The test set is locked: {count(total - spent, 'image')}, enough for about ± {margin:.1f} points."
+    size = count(total - spent, "image")
+    if validation := report.state.validation:
+        size += f", enough for about ± {100 * validation.margin_at(total - spent):.1f} points"
+    sentence = f"The test set is locked: {size}."
     return f"{sentence} Another {spent:,} are spent." if spent else sentence
 
 

@@ -5,7 +5,6 @@ from imgtui.engine.metrics.answers import Answer
 from imgtui.engine.metrics.caveats import Caveat
 from imgtui.engine.metrics.comparison import Comparison
 from imgtui.engine.metrics.epoch import WORST_SELECTION_SCORE, Epoch
-from imgtui.engine.metrics.intervals import wilson
 from imgtui.engine.metrics.result import Result
 from imgtui.engine.metrics.score import Headline, Score
 from imgtui.engine.progress import Progress, no_progress
@@ -47,7 +46,6 @@ __all__ = [
     "outside_the_dataset",
     "report",
     "summary_json",
-    "wilson",
     "words",
 ]
 

@@ -27,7 +27,6 @@ from imgtui.engine.images.signatures import SignatureIndex
 from imgtui.engine.images.thumbnails import SURE_DISTANCE
 from imgtui.engine.metrics import verdict
 from imgtui.engine.metrics.caveats import NOT_SEARCHED, Caveat
-from imgtui.engine.metrics.intervals import wilson
 from imgtui.engine.metrics.result import Result
 from imgtui.engine.progress import Progress
 from imgtui.engine.text import count, some
@@ -89,8 +88,7 @@ class TestRequest:
 
     def expected_margin(self, images: int) -> float:
         """The ± to expect from so many images, if the test goes as validation did."""
-        low, high = wilson(self.run.validation.score.accuracy, images)
-        return (high - low) / 2
+        return self.run.validation.score.headline.margin_at(images)
 
     def earlier_look(self, *, reuse: bool) -> Look | None:
         """The run's own result, if a test would have nothing to add to it."""

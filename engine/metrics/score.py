@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from imgtui.engine.arrays import Array
-from imgtui.engine.metrics.intervals import Interval, effective_share, newcombe, wilson
+from imgtui.engine.metrics.intervals import Interval, Z, effective_share, newcombe, wilson
 
 TOO_FEW_TO_JUDGE = 10
 
@@ -25,6 +25,14 @@ class Headline:
     @property
     def accuracy(self) -> float:
         return self.right / self.n
+
+    def margin_at(self, images: int) -> float:
+        """The ± to expect from so many images that are as accurate as these, and come in such families."""
+        # Wilson's formula, solved for the number of images at the farther end of the interval.
+        end = max(self.interval, key=lambda end: abs(end - self.accuracy))
+        effective_n = Z**2 * end * (1 - end) / (self.accuracy - end) ** 2
+        low, high = wilson(self.accuracy, images * effective_n / self.n)
+        return (high - low) / 2
 
     def differs_from(self, other: "Headline") -> bool:
         """Whether the gap to a score on other images is more than the error."""

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from imgtui.engine.metrics.intervals import wilson
 from imgtui.engine.metrics.score import Score
 
 
@@ -29,3 +30,12 @@ def test_a_class_without_images_has_no_recall_and_does_not_lower_the_balanced_ac
     assert score.per_class[2].recall is None
     assert score.per_class[2].precision is None
     assert score.balanced_accuracy == 1
+
+
+def test_the_margin_to_expect_allows_for_families():
+    targets, predicted = np.zeros(120, int), (np.arange(120) < 24).astype(int)
+    alone = Score(["a", "b"], targets, predicted, np.arange(120)).headline
+    low, high = wilson(0.8, 400)
+    assert alone.margin_at(400) == pytest.approx((high - low) / 2)
+    in_sixes = Score(["a", "b"], targets, predicted, np.arange(120) // 6).headline
+    assert in_sixes.margin_at(400) > 2 * alone.margin_at(400)

@@ -224,7 +224,7 @@ async def test_the_classes_appear_before_the_search_ends_and_enter_twice_still_t
     monkeypatch.setattr(families, "find_links", lambda *given, **named: may_search.wait() and search(*given, **named))
     async with dashboard(tmp_path / "d", model="cnn", epochs=1) as user:
         await user.sees("40 files · 2 classes", "a 20, b 20")
-        await user.types("enter", "Enter starts once that is done")
+        await user.types("enter", "still being read")
         await user.types("enter", "Starting")
         may_search.set()
         await user.sees("Finished")
