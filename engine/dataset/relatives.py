@@ -73,8 +73,10 @@ def find_relatives(
     strengths, _ = discount_crowds(links.pairs, links.strengths, labels)
     strengths[(likeness[links.pairs] != DISTINCT).any(axis=1) & (strengths < STRICT)] = 0
 
+    # A firm link is enough to keep an image out of one test, unless a crowd has put it in doubt.
+    is_enough = (strengths >= FIRM) & (strengths == links.strengths)
     sure = find_identical(held_out, learned) | with_a_relative(
-        np.concatenate([near, named, links.pairs[strengths >= STRICT]])
+        np.concatenate([near, named, links.pairs[is_enough]])
     )
     bursts = connected_components(len(files), taken_together(facts, labels))
     probable = (with_a_relative(links.pairs[strengths >= FIRM]) | np.isin(bursts[:size], bursts[size:])) & ~sure
