@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from imgtui.engine.arrays import Array
+from imgtui.engine.dataset.manifest import TRAIN
 from imgtui.engine.dataset.problems import Problem
 from imgtui.engine.errors import InputError
 from imgtui.engine.images.walk import File, Skipped
@@ -71,6 +72,10 @@ class LabelledFiles:
     # The fields of `SplitOptions` that give this reading again, and what to tell the user of it.
     choices: dict[str, Any] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
+
+    @property
+    def has_own_split(self) -> bool:
+        return max(self.folder_splits, default=TRAIN) > TRAIN
 
     def add(self, files: list[File], class_names: list[str], folder_splits: list[int]) -> None:
         self.files += files

@@ -75,9 +75,7 @@ def find_relatives(
 
     # A firm link is enough to keep an image out of one test, unless a crowd has put it in doubt.
     is_enough = (strengths >= FIRM) & (strengths == links.strengths)
-    sure = find_identical(held_out, learned) | with_a_relative(
-        np.concatenate([near, named, links.pairs[is_enough]])
-    )
+    sure = find_identical(held_out, learned) | with_a_relative(np.concatenate([near, named, links.pairs[is_enough]]))
     bursts = connected_components(len(files), taken_together(facts, labels))
     probable = (with_a_relative(links.pairs[strengths >= FIRM]) | np.isin(bursts[:size], bursts[size:])) & ~sure
     return Relatives(sure, probable, (len(wanted) - comparable.sum()) / max(len(files), 1))

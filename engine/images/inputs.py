@@ -10,10 +10,12 @@ from PIL import Image, ImageFile
 
 from imgtui.engine.arrays import Array
 from imgtui.engine.errors import InputError
+from imgtui.engine.images.archives import is_archive, unpack
 from imgtui.engine.images.decode import Shape, decode, read
 from imgtui.engine.images.metadata import Scan, read_metadata, why_unreadable
 from imgtui.engine.images.related.description import DESCRIPTION, MIN_DECODED_SIDE
 from imgtui.engine.images.walk import Skipped, walk
+from imgtui.engine.progress import no_progress
 
 Input = str | Path | Image.Image
 
@@ -30,13 +32,15 @@ class Decoded:
 
 
 def expand_inputs(inputs: Iterable[Input]) -> Iterator[str | Image.Image]:
-    """Files as they are, and for a folder every picture under it."""
+    """Files as they are, and for a folder or an archive every picture under it."""
     for item in inputs:
         if isinstance(item, Image.Image):
             # One that was only opened is read from its file, at the scale at which evaluation reads it.
             yield file_of_unloaded(item) or item
         elif (path := Path(item).expanduser()).is_dir():
             yield from _files_under(path)
+        elif is_archive(path) and path.is_file():
+            yield from _files_under(unpack(path.resolve(), no_progress))
         else:
             yield str(path)
 

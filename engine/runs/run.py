@@ -98,6 +98,8 @@ class Run:
     def command(self) -> str:
         """The headless command that repeats the run."""
         split_options = self.record.split_options.not_default()
+        if test_dir := split_options.get("test_dir"):
+            split_options["test_dir"] = str(source_of(Path(test_dir)))
         settings = replace(self.settings.for_training(), name=None, repeats=None, **split_options)
         return f"imgtui {shlex.quote(str(source_of(self.data_folder())))} --headless {settings.flags()}".rstrip()
 

@@ -397,3 +397,57 @@ def test_layouts_of_public_datasets(root, build, own_splits):
         dataset = engine.inspect(root)
         assert (dataset.classes, dataset.own_splits, totals(dataset)[2]) == (["cat", "dog"], own_splits, 8)
         assert np.bincount(dataset.manifest.labels).tolist() == [20, 20]
+
+
+@pytest.mark.parametrize(("file", "header"), [("test_epochs.csv", "epoch,error"), ("val_scores.csv", "file,score")])
+def test_a_stray_table_beside_class_folders_gives_no_split(root, file, header):
+    put(root, [f"{name}/{number}.png" for number, name in PETS])
+    write(root / file, header, *(f"{number}{'.png' * ('file' in header)},0.{number}" for number in range(30)))
+    assert totals(engine.inspect(root)) == [26, 6, 8]
+
+
+@pytest.mark.parametrize(
+    ("column", "values"), [("split", "012"), ("Usage", ("Training", "valid", "PublicTest")), ("is_test", "001")]
+)
+def test_other_ways_to_write_a_split(loose, column, values):
+    cell = dict(zip(("train", "valid", "test"), values, strict=True))
+    write(loose / "t.csv", f"file,label,{column}", *(f"{n:03}.png,{name},{cell[split_of(n)]}" for n, name in PETS))
+    assert paths_in(engine.inspect(loose), "test") == [f"images/{number:03}.png" for number in range(32, 40)]
+
+
+def test_lists_give_the_split_whatever_gives_the_labels_and_an_unread_split_is_named(root):
+    put(root, [f"images/{name}_{number}.png" for number, name in PETS])
+    write(root / "train_test_split.txt", *(f"{1000 + number} 1" for number, _ in PETS))
+    assert "train_test_split.txt may hold a split" in engine.inspect(root).remarks[1]
+    write(root / "train_val_list.txt", *(f"{name}_{number}.png" for number, name in PETS[:30]))
+    write(root / "test_list.txt", *(f"{name}_{number}.png" for number, name in PETS[30:]))
+    assert totals(engine.inspect(root))[2] == 10
+
+
+def test_folds_and_patients_are_no_classes(root, tmp_path):
+    put(root, [f"fold_{number % 5}/{name}/{number}.png" for number, name in PETS])
+    assert engine.inspect(root).classes == ["cat", "dog"]
+    shutil.rmtree(storage.home())
+    scans = put(tmp_path / "scans", [f"patient{number // 4}/view{number}.png" for number, _ in PETS])
+    write(scans / "t.csv", "Path,Edema", *(f"patient{n // 4}/view{n}.png,{n % 3 - 1}.0" for n, _ in PETS))
+    assert offered(scans)[1] == "--labels t.csv --label-column Edema"
+    assert engine.inspect(scans, label_column="Edema").options.group_column == "patient"
+
+
+def test_a_number_inside_a_class_name_asks_and_a_class_may_be_called_train(root, tmp_path):
+    put(root, [f"{('audi_a4', 'audi_a6', 'bmw_x3', 'bmw_x5')[number % 4]}_{number}.jpg" for number, _ in PETS])
+    pattern = shlex.split(offered(root)[1])[1]
+    assert len(engine.inspect(root, label_pattern=pattern).classes) == 4
+    vehicles = put(tmp_path / "vehicles", [f"{('bus', 'train', 'truck')[n % 3]}_{n}.jpg" for n, _ in PETS])
+    assert engine.inspect(vehicles).classes == ["bus", "train", "truck"]
+
+
+def test_an_empty_label_column_does_not_make_the_patients_the_classes(loose):
+    write(loose / "t.csv", "file,label,patient_id", *(f"{number:03}.png,,p{number // 4}" for number, _ in PETS))
+    assert offered(loose) == ["--labels t.csv --label-column patient_id"]
+
+
+def test_namesakes_in_train_and_test_are_told_apart_by_the_tables_name(root):
+    put(root, [f"{('train', 'test')[number // 40]}/{number % 40}.png" for number in range(80)])
+    write(root / "trainLabels.csv", "id,label", *(f"{number},{name}" for number, name in PETS))
+    assert labels_of(engine.inspect(root)) == {f"train/{number}.png": name for number, name in PETS}

@@ -10,13 +10,13 @@ from imgtui.engine.dataset.label_sources.words import means_unlabelled
 from imgtui.engine.errors import InputError
 from imgtui.engine.text import some
 
-_LABEL = re.compile(r"(class|label|category|choice|target)(s|es)?([ _-]?(name|id|idx|index))?", re.IGNORECASE)
+_LABEL = re.compile(r"(class|label|category|choice|target)(s|es)?([ _-]?(name|id|idx|index))?|y", re.IGNORECASE)
 _GROUP = re.compile(
     r"(patient|subject|person|participant|individual|animal|lesion|case|study|specimen|slide|video|clip|session|scene|"
     r"sequence|group)([ _-]?(id|no|nr|number|name))?",
     re.IGNORECASE,
 )
-_NO_VALUE = frozenset({"", "nan", "n/a", "#n/a", "null", "?", "-"})
+_NO_VALUE = frozenset({"", "nan", "n/a", "#n/a", "null", "?"})
 _YES, _NO = frozenset({"1", "1.0", "true"}), frozenset({"0", "0.0", "false", ""})
 _SEPARATOR = re.compile(r"\s*[,;|]\s*")
 FEWEST_GROUPS = 5
@@ -55,7 +55,8 @@ def obvious_label_column(rows: Rows, candidates: list[str]) -> str | None:
     """The only candidate, or the only one that is called a label or says the same as a column that is."""
     called_so = [cells for name, cells in rows.columns.items() if _LABEL.fullmatch(name)]
     named = [name for name in candidates if any(same_classes(rows.columns[name], cells) for cells in called_so)]
-    best = named or candidates
+    # Beside an empty label column, or where only groups are left, the one candidate is doubtful.
+    best = named or [name for name in candidates if not called_so and not _looks_like_groups(name, rows.columns[name])]
     return best[0] if len(best) == 1 else None
 
 
@@ -110,12 +111,13 @@ def spellings(cells: list[str]) -> dict[str, str]:
         cell: re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFC", " ".join(cell.split())))
         for cell in set(cells)
     }
+    no_value = _NO_VALUE if "+" in tidy else _NO_VALUE | {"-"}
     forms: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for cell, number in sorted(Counter(cells).items()):
         forms[_spelling_key(tidy[cell])][tidy[cell]] += number
     return {
         cell: ""
-        if text.lower() in _NO_VALUE or means_unlabelled(text)
+        if text.lower() in no_value or means_unlabelled(text)
         else forms[_spelling_key(text)].most_common(1)[0][0]
         for cell, text in tidy.items()
     }

@@ -10,11 +10,17 @@ from imgtui.engine.dataset.manifest import TRAIN, UNSPLIT
 from imgtui.engine.images.walk import File
 
 _BEFORE_THE_NUMBER = re.compile(r"([^\W\d_][^\d/]*?)[\s._(-]*\d")
+BEFORE_THE_LAST_NUMBER = r"^([^/]+?)[\s._(-]+\d+\)?\.\w+$"
 # What cameras, phones and programs call their files.
 _NO_CLASS = re.compile(
-    r"_?(img|imag|image|images|im|dsc[a-z]?|dji|gopr|pxl|p|pic|pict|picture|photo|foto|frame|vid|video|mvimg|cam|camera|"
-    r"sam|cimg|imgp|pano|screen ?shot|capture|snap|snapshot|scan|sample|file|download|untitled|copy|output|vlcsnap|"
-    r"whatsapp image|win|data|tile|patch|crop|slice|aug)([-_ ].*)?",
+    r"_?(img|imag|images?|im|dsc[a-z]?|dji|gopr|pxl|p|pict?|vid|mvimg|cimg|imgp|pano|screen ?shot|vlcsnap|frame|"
+    r"untitled|download|whatsapp image|win)([-_ ].*)?",
+    re.IGNORECASE,
+)
+# These are classes only among others.
+_VAGUE = re.compile(
+    r"(picture|photo|foto|video|cam|camera|sam|capture|snap|snapshot|scan|sample|file|copy|output|data|tile|patch|crop|"
+    r"slice|aug)([-_ ].*)?",
     re.IGNORECASE,
 )
 FEWEST_OF_A_CLASS = 3
@@ -28,7 +34,11 @@ def names_of(pictures: list[File], pattern: str | None) -> list[str]:
         return [key or "" for key in group_keys([file.path for file in pictures], pattern)]
     matches = (_BEFORE_THE_NUMBER.match(file.path.rpartition("/")[2]) for file in pictures)
     names = [match[1] if match else "" for match in matches]
-    no_class = {name for name in set(names) if _NO_CLASS.fullmatch(name) or split_named(name) != UNSPLIT}
+    sizes = Counter(names)
+    no_class = {name for name in sizes if _NO_CLASS.fullmatch(name)}
+    vague = {name for name in sizes if _VAGUE.fullmatch(name) or split_named(name) != UNSPLIT}
+    if 2 * sum(sizes[name] for name in vague) >= len(names) or any(split_named(name) > TRAIN for name in vague):
+        no_class |= vague
     return ["" if name in no_class else name for name in names]
 
 

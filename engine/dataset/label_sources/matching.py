@@ -35,8 +35,10 @@ NO_FIT = _Fit(0, False, 0)
 
 
 class PictureFinder:
-    def __init__(self, paths: list[str]) -> None:
+    def __init__(self, paths: list[str], samples: int) -> None:
+        """The paths beyond the first `samples` are of masks and excluded pictures."""
         self.paths = paths
+        self._samples = samples
 
     def candidates(self, cell: str) -> list[int]:
         return self.by_name(cell) or self.by_number(cell)
@@ -83,6 +85,8 @@ class PictureFinder:
     def _likeliest(self, candidates: list[int], path: str, beside: str, fit_of: Callable[[str], _Fit]) -> list[int]:
         if (exact := self._rows.get(beside + path)) is not None:
             return [exact]
+        if "/" not in path:
+            candidates = [row for row in candidates if row < self._samples] or candidates
         name = f"/{path.rpartition('/')[2]}"
         merits = [(fit_of(self._folders[row]), f"/{self.paths[row]}".endswith(name)) for row in candidates]
         best = max(merits)

@@ -8,16 +8,23 @@ from imgtui.engine.dataset.label_sources.folders import LEAF, read_class_folders
 from imgtui.engine.dataset.label_sources.listing import Listing
 from imgtui.engine.dataset.label_sources.tables import Rows, Tables
 from imgtui.engine.dataset.label_sources.unreadable_layouts import why_no_labels
-from imgtui.engine.dataset.label_sources.words import is_container, is_numbered_part, split_named, split_of_folder
+from imgtui.engine.dataset.label_sources.words import (
+    is_container,
+    is_numbered_part,
+    person_in,
+    split_named,
+    split_of_folder,
+)
 from imgtui.engine.dataset.labels import LabelledFiles, Reading, UndecidedLabels
 from imgtui.engine.dataset.manifest import TRAIN, UNSPLIT
 from imgtui.engine.dataset.options import FOLDERS, NAMES, NONE, SplitOptions
 from imgtui.engine.errors import InputError
-from imgtui.engine.text import count
+from imgtui.engine.text import count, some
 
 # As --label-column: the classes are the folders, and the table gives only the split, groups and other columns.
 FOLDER_COLUMN = "folder"
 DEEPEST_OFFERED = 3
+INNERMOST_FOLDER = "([^/]+)/[^/]+$"
 
 
 class LabelReader:
@@ -28,16 +35,25 @@ class LabelReader:
 
     def read(self, *, has_a_split: bool) -> LabelledFiles:
         """Class folders that have a stored split stay the labels, whatever table is put beside them."""
+        labelled = self._read(has_a_split=has_a_split)
+        if labelled.choices and not labelled.has_own_split:
+            for rows in self._tables.found:
+                table_labels.take_split(labelled, rows, self._listing.pictures)
+        if not labelled.has_own_split and (unused := self._tables.unused_splits()):
+            labelled.remarks.append(f"{some(unused, 3)} may hold a split, which imgtui cannot read: it makes its own.")
+        return labelled
+
+    def _read(self, *, has_a_split: bool) -> LabelledFiles:
         options = self._options
         if options.labels == NAMES:
-            return self._read_names()
+            return self._read_names(options.label_pattern)
         if options.labels == FOLDERS:
             return self._read_folders()
         if options.labels:
             return self._read_table(self._tables.named(options.labels), options.label_column)
         if wanted := options.label_column or options.group_by_column:
             return self._read_table_with(wanted)
-        if not _are_classes(self._folders):
+        if not _are_classes(self._folders, trusting=has_a_split):
             return self._read_without_folders()
         return self._read_folders() if has_a_split else self._read_folders_or_table()
 
@@ -56,8 +72,8 @@ class LabelReader:
         names = self._name_readings()
         if len(tables) == 1 and not tables[0].matched_by_number and (not names or self._agrees_with_names(tables[0])):
             return self._read_table(tables[0], None)
-        if names and not tables and not self._tables.errors:
-            return self._read_names()
+        if len(names) == 1 and not tables and not self._tables.errors:
+            return self._read_names(None)
         if tables or names:
             readings = [reading for rows in tables for reading in table_labels.table_readings(rows)] + names
             cause = f"imgtui cannot be sure where the labels of {self._listing.root.name} are."
@@ -67,6 +83,7 @@ class LabelReader:
     def _read_folders_or_table(self) -> LabelledFiles:
         folders = self._folders
         are_parts = all(map(is_numbered_part, set(folders.class_names)))
+        are_people = all(map(person_in, set(folders.class_names)))
         class_of = {file.path: name for file, name in zip(folders.files, folders.class_names, strict=True)}
         for rows in self._tables.found:
             theirs = [class_of.get(self._listing.pictures[picture].path) for picture in rows.pictures]
@@ -78,12 +95,14 @@ class LabelReader:
             has_labels = any(map(columns.is_called_a_label, rows.columns)) or columns.yes_no_columns(rows)
             if are_parts and table_labels.table_readings(rows):
                 return self._read_table(rows, None)
-            if has_labels and not agrees:
+            if (has_labels and not agrees) or (are_people and table_labels.table_readings(rows)):
                 cause = f"The class folders of {self._listing.root.name} and {rows.title} give different labels."
                 raise UndecidedLabels(cause, [self._folder_reading(None), *table_labels.table_readings(rows)])
             if rows.columns or max(rows.splits) > TRAIN:
                 return self._read_table(rows, FOLDER_COLUMN)
-        return self._read_names() if are_parts and self._name_readings() else self._read_folders()
+        if are_parts and self._shared_subfolder_readings():
+            return self._read_names(INNERMOST_FOLDER)
+        return self._read_names(None) if are_parts and len(self._name_readings()) == 1 else self._read_folders()
 
     def _read_folders(self) -> LabelledFiles:
         labelled = self._folders
@@ -114,8 +133,7 @@ class LabelReader:
                     f"The labels of {count(len(found.files), 'held-out picture')} are from {rows.title}."
                 )
 
-    def _read_names(self) -> LabelledFiles:
-        pattern = self._options.label_pattern
+    def _read_names(self, pattern: str | None) -> LabelledFiles:
         labelled = file_names.read_file_names(self._listing.pictures, pattern)
         if len(set(labelled.class_names)) < 2:
             example = self._listing.pictures[0].path if self._listing.pictures else "any"
@@ -123,8 +141,9 @@ class LabelReader:
                 f"The files' names, such as {example}, give fewer than two classes. Give a --label-pattern whose "
                 "brackets capture the class: '_([a-z]+)\\.' for 12_cat.jpg."
             )
-        labelled.choices = {"labels": NAMES}
-        labelled.remarks.append("Labels are from the files' names.")
+        labelled.choices = {"labels": NAMES, "label_pattern": pattern}
+        source = f"what {pattern} captures in each path" if pattern else "the files' names"
+        labelled.remarks.append(f"Labels are from {source}.")
         return labelled
 
     def _read_table_with(self, wanted: str) -> LabelledFiles:
@@ -190,20 +209,39 @@ class LabelReader:
             classes = len(reading.class_sizes)
             if classes not in readings or depth == "1":
                 readings[classes] = reading
-        return [readings[classes] for classes in sorted(readings)][1:]
+        return [readings[classes] for classes in sorted(readings)][1:] + self._shared_subfolder_readings()
 
     def _name_readings(self) -> list[Reading]:
         pictures = self._listing.pictures
         names = file_names.names_of(pictures, None)
         if not file_names.fall_into_classes(pictures, names):
             return []
-        return [Reading.of({"labels": NAMES}, "the files' names", names)]
+        readings = [Reading.of({"labels": NAMES}, "the files' names", names)]
+        # In `audi_a4_001.jpg` the first number belongs to the class.
+        longer = file_names.names_of(pictures, file_names.BEFORE_THE_LAST_NUMBER)
+        if len(set(longer)) > len(set(names)) and file_names.fall_into_classes(pictures, longer):
+            options = {"label_pattern": file_names.BEFORE_THE_LAST_NUMBER}
+            readings.append(Reading.of(options, "the files' names up to their last number", longer))
+        return readings
+
+    def _shared_subfolder_readings(self) -> list[Reading]:
+        """For `fold_1/cat/` beside `fold_2/cat/`, where the inner folders are the classes."""
+        names = file_names.names_of(self._folders.files, INNERMOST_FOLDER)
+        inner, outer = set(names), set(self._folders.class_names)
+        each_has_all = len(set(zip(names, self._folders.class_names, strict=True))) == len(inner) * len(outer)
+        if len(inner) < 2 or not each_has_all or inner & outer:
+            return []
+        return [Reading.of({"label_pattern": INNERMOST_FOLDER}, "the inner folders, pooled by name", names)]
 
 
-def _are_classes(folders: LabelledFiles) -> bool:
-    """Whether the folders say what the pictures show, and not merely how they are filed."""
+def _are_classes(folders: LabelledFiles, *, trusting: bool = False) -> bool:
+    """Whether the folders say what the pictures show, and not merely how they are filed.
+
+    If `trusting`, only splits are ruled out.
+    """
     names = set(folders.class_names)
-    splits = {split_named(name) for name in names if name.lower().isalpha() or any(map(str.isdigit, name))} - {UNSPLIT}
+    plain = [name for name in names if name != "dev" and (name.isalpha() or any(map(str.isdigit, name)))]
+    splits = set(map(split_named, plain)) - {UNSPLIT}
     are_splits = TRAIN in splits and len(splits) > 1
     all_filing = all(is_container(name) or split_named(name) != UNSPLIT for name in names)
-    return len(names) > 1 and not are_splits and not all_filing
+    return len(names) > 1 and not are_splits and (trusting or not all_filing)

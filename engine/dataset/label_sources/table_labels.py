@@ -1,13 +1,15 @@
 """Labels from the rows of a table."""
 
+import re
 from collections import Counter
 
 from imgtui.engine.dataset.label_sources import columns
 from imgtui.engine.dataset.label_sources.file_names import split_by_place
 from imgtui.engine.dataset.label_sources.table_files import SAVE_AS_CSV, UNREADABLE
 from imgtui.engine.dataset.label_sources.tables import Rows
+from imgtui.engine.dataset.label_sources.words import split_named
 from imgtui.engine.dataset.labels import ClassNames, LabelledFiles, Reading, UndecidedLabels
-from imgtui.engine.dataset.manifest import TRAIN, UNSPLIT
+from imgtui.engine.dataset.manifest import UNSPLIT
 from imgtui.engine.errors import InputError
 from imgtui.engine.images.walk import File
 from imgtui.engine.text import count, some
@@ -17,6 +19,7 @@ SEVERAL = "\0"
 # With one column for each class, at least this share of the filled rows have a yes.
 LEAST_TICKED = 0.8
 LEAST_KNOWN = 0.8
+_SPLIT_PREFIX = re.compile(r"(train|val|test)[-_]\d")
 
 
 def table_readings(rows: Rows) -> list[Reading]:
@@ -44,7 +47,8 @@ def choose_column(rows: Rows) -> str | None:
     if not candidates:
         others = f"Its other columns are {some(list(rows.columns), 20)}." if rows.columns else "It has no other column."
         raise InputError(f"{rows.title} names the pictures, but no column of it looks like a label. {others}")
-    raise UndecidedLabels(f"{rows.title} has several columns that could be the label.", table_readings(rows))
+    doubt = "several columns that could be the label" if len(candidates) > 1 else "no column that is plainly the label"
+    raise UndecidedLabels(f"{rows.title} has {doubt}.", table_readings(rows))
 
 
 def read_rows(rows: Rows, column: str | None, pictures: list[File]) -> LabelledFiles:
@@ -95,18 +99,28 @@ def read_rows(rows: Rows, column: str | None, pictures: list[File]) -> LabelledF
 
 def attach_rows(labelled: LabelledFiles, rows: Rows, pictures: list[File]) -> None:
     """Give pictures that have their labels already the table's columns and, unless they have one, its split."""
-    row_of = {
-        pictures[picture].path: row
-        for row, picture in sorted(enumerate(rows.pictures), key=lambda each: rows.splits[each[0]])
-    }
-    found = [row_of.get(file.path) for file in labelled.files]
+    found = _rows_of(labelled, rows, pictures)
     labelled.columns = {
         name: ["" if row is None else cells[row] for row in found] for name, cells in rows.columns.items()
     }
-    if max(labelled.folder_splits, default=UNSPLIT) <= TRAIN < max(rows.splits):
-        labelled.folder_splits = [UNSPLIT if row is None else rows.splits[row] for row in found]
-        labelled.remarks.append(f"The split is from {rows.title}.")
+    take_split(labelled, rows, pictures)
     note_unmatched_rows(labelled, rows)
+
+
+def take_split(labelled: LabelledFiles, rows: Rows, pictures: list[File]) -> None:
+    if not labelled.has_own_split and rows.gives_a_split and not rows.matched_by_number:
+        labelled.folder_splits = [
+            UNSPLIT if row is None else rows.splits[row] for row in _rows_of(labelled, rows, pictures)
+        ]
+        labelled.sources += rows.files
+        labelled.remarks.append(f"The split is from {rows.title}.")
+
+
+def _rows_of(labelled: LabelledFiles, rows: Rows, pictures: list[File]) -> list[int | None]:
+    """Of several rows for a file, the one in the highest split."""
+    highest_last = sorted(range(len(rows.pictures)), key=lambda row: rows.splits[row])
+    row_of = {pictures[rows.pictures[row]].path: row for row in highest_last}
+    return [row_of.get(file.path) for file in labelled.files]
 
 
 def read_known_classes(tables: list[Rows], classes: list[str], pictures: list[File]) -> LabelledFiles | None:
@@ -132,8 +146,10 @@ def note_unmatched_rows(labelled: LabelledFiles, rows: Rows) -> None:
 
 
 def _split_of(file: File, rows_split: int, class_name: str) -> int:
-    """A picture that either its row or its folder holds out is held out."""
-    return max(rows_split, split_by_place(file.path.rpartition("/")[0], class_name))
+    """A picture that its row, its folder or its name holds out is held out."""
+    folder, _, name = file.path.rpartition("/")
+    by_name = split_named(prefix[1]) if (prefix := _SPLIT_PREFIX.match(name)) and prefix[1] != class_name else UNSPLIT
+    return max(rows_split, split_by_place(folder, class_name), by_name)
 
 
 def _has_one_yes_a_row(rows: Rows) -> bool:
@@ -158,6 +174,8 @@ def _class_names(rows: Rows, column: str | None) -> list[str]:
         cells = rows.columns[column]
     else:
         cells = [SEVERAL if len(ticks) > 1 else "".join(ticks) for ticks in columns.ticked(rows, yes_no)]
+    if confidences := rows.columns.get("Confidence"):  # In Open Images, 0 says that the label is wrong.
+        cells = ["" if confidence == "0" else cell for cell, confidence in zip(cells, confidences, strict=True)]
     class_of = columns.spellings(cells)
     lists = columns.lists_of_labels(set(class_of.values()))
     class_of = {cell: SEVERAL if name in lists else name for cell, name in class_of.items()}

@@ -9,8 +9,8 @@ from functools import cached_property
 from imgtui.engine.dataset.label_sources.listing import Listing
 from imgtui.engine.dataset.label_sources.matching import AMBIGUOUS, PictureFinder
 from imgtui.engine.dataset.label_sources.table_files import Table, read_table
-from imgtui.engine.dataset.label_sources.words import split_named, split_of_folder, without_split_words
-from imgtui.engine.dataset.manifest import TRAIN, UNSPLIT
+from imgtui.engine.dataset.label_sources.words import person_in, split_named, split_of_folder, without_split_words
+from imgtui.engine.dataset.manifest import TEST, TRAIN, UNSPLIT, VAL
 from imgtui.engine.errors import InputError
 from imgtui.engine.text import some
 
@@ -18,9 +18,14 @@ from imgtui.engine.text import some
 MOST_TABLES_IN_A_FOLDER = 12
 MOST_TABLES = 40
 SAMPLE = 200
-_NO_LABELS = re.compile(r"submission|readme|licen[cs]e|predict|requirements|\.xml$", re.IGNORECASE)
+_NO_LABELS = re.compile(
+    r"submission|readme|licen[cs]e|predict|requirements|result|(?<![a-z])(log|loss)(?![a-z])|\.xml$", re.IGNORECASE
+)
 _INDEX_COLUMN = re.compile(r"|unnamed: ?\d+|index|idx|row|no\.?|nr\.?|#", re.IGNORECASE)
 _FILE_COLUMN = re.compile(r"file|image|img|path|photo|picture|name", re.IGNORECASE)
+_ID_COLUMN = re.compile(rf"{_FILE_COLUMN.pattern}|id$|^id", re.IGNORECASE)
+_SPLIT_FILE = re.compile(r"split|partition|^(train|val|test)\d", re.IGNORECASE)
+_SPLIT_SWITCH = re.compile(r"is[ _]?(train|val|test).*", re.IGNORECASE)
 _SPLIT_COLUMN = re.compile(r"(data[ _]?)?(split|set|subset|partition|usage)", re.IGNORECASE)
 
 
@@ -43,6 +48,11 @@ class Rows:
     has_header: bool = True
 
     @property
+    def gives_a_split(self) -> bool:
+        """A lone table of validation or test pictures is more likely a report, unless it is a bare list."""
+        return max(self.splits) > TRAIN and (min(self.splits) <= TRAIN or not self.columns)
+
+    @property
     def title(self) -> str:
         return some(self.files, 3)
 
@@ -50,7 +60,10 @@ class Rows:
 class Tables:
     def __init__(self, listing: Listing) -> None:
         self._listing = listing
-        self._finder = PictureFinder([file.path for file in listing.pictures] + listing.set_aside)
+        self._finder = PictureFinder(
+            [file.path for file in listing.pictures] + listing.set_aside, len(listing.pictures)
+        )
+        self._joined: dict[frozenset[str], Rows] = {}
         # Why documents that look like tables could not be used.
         self.errors: list[str] = []
 
@@ -91,23 +104,45 @@ class Tables:
                 if is_one_of_few and not _NO_LABELS.search(path.rpartition("/")[2]):
                     yield path
 
+    def unused_splits(self) -> list[str]:
+        """The documents whose names suggest that they hold a split."""
+        names = ((path, path.rpartition("/")[2]) for path in self._documents())
+        return [path for path, name in names if _SPLIT_FILE.search(name)]
+
     def _join(self, paths: list[str]) -> Rows:
+        if rows := self._joined.get(frozenset(paths)):
+            return rows
         rows = Rows()
         # The training table has the labels, where the test's may have none.
         for path in sorted(paths, key=lambda path: max(split_of_folder(path), TRAIN)):
             table = read_table(self._listing.root / path, lambda cell: bool(self._finder.candidates(cell)))
             if table.lines:
                 self._append(rows, path, table, has_siblings=len(paths) > 1)
+        if not rows.pictures and rows.with_several_files:
+            raise InputError(
+                f"The rows of {paths[0]} each fit several pictures, as {rows.with_several_files[0]} does. Give their "
+                "paths, or leave the other pictures out with --exclude."
+            )
         if not rows.pictures:
             example = f", as in {rows.without_a_file[0]}" if rows.without_a_file else ""
             raise InputError(
                 f"No column of {paths[0]} names the pictures in {self._listing.root}{example}. It needs a column of "
                 "their names or paths."
             )
+        self._add_people(rows)
+        self._joined[frozenset(paths)] = rows
         return rows
 
+    def _add_people(self, rows: Rows) -> None:
+        """Folders such as `patient0017` become a column, so that they can be the groups."""
+        pictures = self._listing.pictures
+        if first := person_in(pictures[rows.pictures[0]].path):
+            people = (person_in(pictures[picture].path) for picture in rows.pictures)
+            rows.columns.setdefault(first[1].lower(), [person[0] if person else "" for person in people])
+
     def _append(self, rows: Rows, path: str, table: Table, *, has_siblings: bool) -> None:
-        names = _column_names(table)
+        spelling = {name.casefold(): name for name in rows.names}
+        names = [spelling.get(name.casefold(), name) for name in _column_names(table)]
         columns = dict(zip(names, table.columns, strict=True))
         headings = table.header or names
         file_column = max(range(len(names)), key=lambda at: self._merit(headings[at], table.columns[at]))
@@ -127,6 +162,9 @@ class Tables:
             rows.names, rows.has_header = names, table.header is not None
             sample = [cells[row] for row in kept[:SAMPLE]]
             rows.matched_by_number = 2 * sum(bool(self._finder.by_name(cell)) for cell in sample) < len(sample)
+            # Epochs and ranks would name `1.jpg` and `2.jpg` too.
+            are_counts = all(cell.isdecimal() and str(int(cell)) == cell for cell in sample)
+            rows.matched_by_number |= are_counts and not _ID_COLUMN.search(headings[file_column])
         rows.files.append(path)
         for name in {**rows.columns, **columns}:
             added = [columns[name][row] for row in kept] if name in columns else [""] * len(kept)
@@ -160,6 +198,12 @@ def _take_split_column(columns: dict[str, list[str]]) -> list[int] | None:
         if not 0 < len(values) <= 8:
             continue
         split_of = {value: split_named(value) for value in values}
+        if _SPLIT_COLUMN.fullmatch(name) and values == {"0", "1", "2"}:
+            split_of = {"0": TRAIN, "1": VAL, "2": TEST}
+        elif switch := _SPLIT_SWITCH.fullmatch(name):
+            if_true = split_named(switch[1])
+            if_false = TEST if if_true == TRAIN else TRAIN
+            split_of = {value: if_true if value.lower() in ("1", "true", "yes") else if_false for value in values}
         known = sum(split != UNSPLIT for split in split_of.values())
         if known == len(values) or (known and _SPLIT_COLUMN.fullmatch(name)):
             return [split_of.get(cell, UNSPLIT) for cell in columns.pop(name)]

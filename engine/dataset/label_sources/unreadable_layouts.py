@@ -2,7 +2,7 @@
 
 from imgtui.engine.dataset.label_sources.listing import Listing
 from imgtui.engine.dataset.label_sources.tables import MOST_TABLES_IN_A_FOLDER, Tables
-from imgtui.engine.dataset.label_sources.words import is_container
+from imgtui.engine.dataset.label_sources.words import is_container, means_unlabelled
 from imgtui.engine.dataset.labels import LabelledFiles
 from imgtui.engine.errors import InputError
 from imgtui.engine.text import count, some
@@ -27,8 +27,12 @@ def why_no_labels(listing: Listing, folders: LabelledFiles, tables: Tables) -> I
         cause = f"{rows.title} names the pictures in {root}, but none of its columns has two classes or more."
     elif len(classes) == 1 and not is_container(classes[0]):
         cause = f"{root} has only one class, {classes[0]}, and a classifier needs at least two.{_passed_over(listing)}"
+        if pools := [folder.name for folder in listing.top.children if means_unlabelled(folder.name)]:
+            cause += f" By its name, {pools[0]}/ holds pictures without a label. Rename it if it is a class."
     elif classes:
         cause = f"{root} has {pictures} in {some(classes)}. Such folders are no classes, and nothing else has labels."
+        if len(classes) > 1:
+            cause += " If they are classes after all, give `--labels folders`."
     else:
         cause = f"{root} has {pictures} but no class folders, and their names hold no classes."
     return InputError(" ".join([cause, *tables.errors[:2], remedy]))
