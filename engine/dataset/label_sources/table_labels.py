@@ -108,10 +108,11 @@ def attach_rows(labelled: LabelledFiles, rows: Rows, pictures: list[File]) -> No
 
 
 def take_split(labelled: LabelledFiles, rows: Rows, pictures: list[File]) -> None:
-    if not labelled.has_own_split and rows.gives_a_split and not rows.matched_by_number:
-        labelled.folder_splits = [
-            UNSPLIT if row is None else rows.splits[row] for row in _rows_of(labelled, rows, pictures)
-        ]
+    if labelled.has_own_split or not rows.gives_a_split or rows.matched_by_number:
+        return
+    splits = [UNSPLIT if row is None else rows.splits[row] for row in _rows_of(labelled, rows, pictures)]
+    if max(splits, default=UNSPLIT) > TRAIN:  # The test rows may have no labels.
+        labelled.folder_splits = splits
         labelled.sources += rows.files
         labelled.remarks.append(f"The split is from {rows.title}.")
 

@@ -24,7 +24,7 @@ _NO_LABELS = re.compile(
 _INDEX_COLUMN = re.compile(r"|unnamed: ?\d+|index|idx|row|no\.?|nr\.?|#", re.IGNORECASE)
 _FILE_COLUMN = re.compile(r"file|image|img|path|photo|picture|name", re.IGNORECASE)
 _ID_COLUMN = re.compile(rf"{_FILE_COLUMN.pattern}|id$|^id", re.IGNORECASE)
-_SPLIT_FILE = re.compile(r"split|partition|^(train|val|test)\d", re.IGNORECASE)
+_SPLIT_FILE = re.compile(r"split|partition|^(train|val|test)\d\d?\.", re.IGNORECASE)
 _SPLIT_SWITCH = re.compile(r"is[ _]?(train|val|test).*", re.IGNORECASE)
 _SPLIT_COLUMN = re.compile(r"(data[ _]?)?(split|set|subset|partition|usage)", re.IGNORECASE)
 
@@ -106,8 +106,8 @@ class Tables:
 
     def unused_splits(self) -> list[str]:
         """The documents whose names suggest that they hold a split."""
-        names = ((path, path.rpartition("/")[2]) for path in self._documents())
-        return [path for path, name in names if _SPLIT_FILE.search(name)]
+        paths = (path for folder in self._listing.top.all_folders() for path in folder.documents)
+        return [path for path in paths if _SPLIT_FILE.search(path.rpartition("/")[2])]
 
     def _join(self, paths: list[str]) -> Rows:
         if rows := self._joined.get(frozenset(paths)):
