@@ -8,7 +8,6 @@ from imgtui.engine.api.datasets import Dataset, Resplit, open_dataset, retire_ev
 from imgtui.engine.api.settings import Settings
 from imgtui.tui.cli.output import err, out, print_json
 from imgtui.tui.cli.progress_bar import ProgressBar
-from imgtui.tui.cli.summaries import print_dataset
 
 
 def inspect(data: Path, settings: Settings, *, files: bool, as_json: bool) -> None:
@@ -43,6 +42,8 @@ def _print(dataset: Dataset, *, files: bool, as_json: bool) -> None:
     if as_json:
         print_json(dataset.to_json(files=files))
         return
+    from imgtui.tui.cli.summaries import print_dataset  # It brings in all that reads runs.
+
     print_dataset(dataset)
     if files:
         out.line()

@@ -1,5 +1,6 @@
 """The entry point, and how an error becomes a sentence and an exit status."""
 
+import contextlib
 import gc
 import json
 import os
@@ -34,9 +35,11 @@ def main() -> None:
     except (ImgtuiError, OSError, MemoryError) as error:
         _exit_with_error(error)
     except SystemExit as exit:
-        if "torch" in sys.modules and isinstance(exit.code, int):
-            sys.stdout.flush()
-            os._exit(exit.code)  # Tearing torch down politely takes half a second.
+        if "numpy" in sys.modules and isinstance(exit.code, int):
+            with contextlib.suppress(OSError):  # Python's own exit then reports it.
+                sys.stdout.flush()
+                # Tearing down politely takes a tenth of a quick command, and half a second with torch.
+                os._exit(exit.code)
         raise
 
 

@@ -9,7 +9,7 @@ from imgtui.engine.dataset.label_sources.table_files import SAVE_AS_CSV, UNREADA
 from imgtui.engine.dataset.label_sources.tables import Rows
 from imgtui.engine.dataset.label_sources.words import split_named
 from imgtui.engine.dataset.labels import ClassNames, LabelledFiles, Reading, UndecidedLabels
-from imgtui.engine.dataset.manifest import UNSPLIT
+from imgtui.engine.dataset.manifest import TRAIN, UNSPLIT
 from imgtui.engine.errors import InputError
 from imgtui.engine.images.walk import File
 from imgtui.engine.text import count, some
