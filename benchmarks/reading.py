@@ -67,7 +67,9 @@ def copies(*folders: Path) -> None:
 def speed(*folders: Path) -> None:
     for data in (*folders, fashion() / "test", fashion()):
         ours, theirs = middle(
-            1 if data == fashion() else 3, partial(cold, "inspect", data), partial(peer, "cleanvision_search", data)
+            1 if data == fashion() else 3,
+            partial(cold, "inspect", data, "--copies", "exact"),
+            partial(peer, "cleanvision_search", data),
         )
         ratio(f"{data.name}, cleanvision", theirs.seconds, ours.seconds)
     with fresh_home():

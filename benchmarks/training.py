@@ -66,9 +66,10 @@ def photos(*folders: Path) -> None:
     # Downloads are no part of any timing.
     timed(sys.executable, "-c", f"import timm; [timm.create_model(name, pretrained=True) for name in {names}]")
     for data in folders:
+        print(f"\n{data.name}, with the search: {tested(cold(data, '--evaluate-test', '--device', 'cpu'))}")
         with fresh_home():
-            ours = imgtui(data, "--evaluate-test", "--device", "cpu")
-            print(f"\n{data.name}: {tested(ours)}, peak memory {ours.peak_bytes / 1e9:.2f} GB", flush=True)
+            ours = imgtui(data, "--evaluate-test", "--device", "cpu", "--copies", "exact")
+            print(f"{data.name}: {tested(ours)}, peak memory {ours.peak_bytes / 1e9:.2f} GB", flush=True)
             counts = ours.json["counts"]
             rough = max(0, counts["train"] - min(max(counts["val"], MIN_MEASURED), MAX_MEASURED))
             ratio("the limit", peer("bare_forward", "last", sum(counts.values()) - rough, rough).seconds, ours.seconds)
