@@ -16,6 +16,7 @@ from imgtui.engine import storage
 from imgtui.engine.dataset.manifest import VAL
 from imgtui.engine.metrics.result import Predictions
 from imgtui.engine.runs import control, store
+from imgtui.engine.runs.run import Run
 from imgtui.engine.runs.state import RunState
 from imgtui.tui.standin import standin_folder
 
@@ -105,7 +106,7 @@ def many() -> None:
         )
 
 
-def _widen(run: store.Run, classes: int, images: int) -> None:
+def _widen(run: Run, classes: int, images: int) -> None:
     """Give a run the validation result of a far larger problem: random, and a quarter wrong."""
     random, own = np.random.default_rng(0), run.manifest.only(VAL)
     rows, names, labels = (

@@ -6,6 +6,8 @@ from typing import Any
 
 # Values of `labels`, which is otherwise a table's path.
 FOLDERS, NAMES = "folders", "names"
+# As `label_column`: the classes are the folders, and the table gives only the split, groups and other columns.
+FOLDER_COLUMN = "folder"
 # As `group_column`, it also keeps imgtui from looking for one.
 NONE = "none"
 # These go with one source of labels.
@@ -45,7 +47,7 @@ class SplitOptions:
         if "labels" not in given:
             if given.get("label_pattern"):
                 source = NAMES
-            elif given.get("class_depth") and self.label_column != "folder":
+            elif given.get("class_depth") and self.label_column != FOLDER_COLUMN:
                 source = FOLDERS
             elif given.get("label_column") and source in (FOLDERS, NAMES):
                 source = None

@@ -451,3 +451,12 @@ def test_namesakes_in_train_and_test_are_told_apart_by_the_tables_name(root):
     put(root, [f"{('train', 'test')[number // 40]}/{number % 40}.png" for number in range(80)])
     write(root / "trainLabels.csv", "id,label", *(f"{number},{name}" for number, name in PETS))
     assert labels_of(engine.inspect(root)) == {f"train/{number}.png": name for number, name in PETS}
+
+
+def test_class_folders_take_groups_from_a_table_and_stay_the_classes(data):
+    paths = sorted(str(file.relative_to(data)) for file in data.glob("*/*"))
+    write(data / "t.csv", "file,folder,ward", *(f"{path},box{n % 4},w{n // 5}" for n, path in enumerate(paths)))
+    for settings in ({}, {}, {"labels": "folders", "group_column": "ward"}, {}):
+        dataset = engine.inspect(data, **settings)
+        assert dataset.classes == ["ant", "bee", "cow"]
+    assert len(set(dataset.manifest.groups.tolist())) == 18

@@ -17,12 +17,10 @@ from imgtui.engine.dataset.label_sources.words import (
 )
 from imgtui.engine.dataset.labels import LabelledFiles, Reading, UndecidedLabels
 from imgtui.engine.dataset.manifest import TRAIN, UNSPLIT
-from imgtui.engine.dataset.options import FOLDERS, NAMES, NONE, SplitOptions
+from imgtui.engine.dataset.options import FOLDER_COLUMN, FOLDERS, NAMES, NONE, SplitOptions
 from imgtui.engine.errors import InputError
 from imgtui.engine.text import count, some
 
-# As --label-column: the classes are the folders, and the table gives only the split, groups and other columns.
-FOLDER_COLUMN = "folder"
 DEEPEST_OFFERED = 3
 INNERMOST_FOLDER = "([^/]+)/[^/]+$"
 
@@ -45,10 +43,12 @@ class LabelReader:
 
     def _read(self, *, has_a_split: bool) -> LabelledFiles:
         options = self._options
+        if options.labels == NAMES and options.group_by_column:
+            raise InputError("--group-column needs a label table. With labels in the names, use --group-by.")
         if options.labels == NAMES:
             return self._read_names(options.label_pattern)
         if options.labels == FOLDERS:
-            return self._read_folders()
+            return self._read_table_with(options.group_by_column) if options.group_by_column else self._read_folders()
         if options.labels:
             return self._read_table(self._tables.named(options.labels), options.label_column)
         if wanted := options.label_column or options.group_by_column:
@@ -161,7 +161,7 @@ class LabelReader:
         return self._read_table(rows, self._options.label_column or from_folders)
 
     def _read_table(self, rows: Rows, wanted: str | None) -> LabelledFiles:
-        if wanted == FOLDER_COLUMN and not (wanted in rows.columns and self._options.label_column):
+        if wanted == FOLDER_COLUMN:
             column: str | None = wanted
             labelled = self._read_folders()
             table_labels.attach_rows(labelled, rows, self._listing.pictures)

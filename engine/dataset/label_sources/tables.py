@@ -11,6 +11,7 @@ from imgtui.engine.dataset.label_sources.matching import AMBIGUOUS, PictureFinde
 from imgtui.engine.dataset.label_sources.table_files import Table, read_table
 from imgtui.engine.dataset.label_sources.words import person_in, split_named, split_of_folder, without_split_words
 from imgtui.engine.dataset.manifest import TEST, TRAIN, UNSPLIT, VAL
+from imgtui.engine.dataset.options import FOLDER_COLUMN
 from imgtui.engine.errors import InputError
 from imgtui.engine.text import some
 
@@ -185,7 +186,10 @@ class Tables:
 def _column_names(table: Table) -> list[str]:
     """A column without a name of its own goes by its number."""
     header = table.header or [""] * len(table.columns)
-    return [name if name and header.count(name) == 1 else str(number) for number, name in enumerate(header, 1)]
+    return [
+        name if name not in ("", FOLDER_COLUMN) and header.count(name) == 1 else str(number)
+        for number, name in enumerate(header, 1)
+    ]
 
 
 def _is_an_index(name: str, names: list[str], headings: list[str]) -> bool:
