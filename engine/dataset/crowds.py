@@ -39,8 +39,13 @@ def dominates_its_class(families: Array, labels: Array) -> Array:
     return np.asarray(np.any([(classmates > count) & (share > least) for count, least in TAKEOVERS], axis=0))
 
 
+def takes_over_a_class(families: Array, labels: Array) -> Array:
+    """For each picture, whether its family dominates any class, its own or another."""
+    return np.isin(families, families[dominates_its_class(families, labels)])
+
+
 def _crowds(pairs: Array, linked: Array, labels: Array) -> tuple[Array, Array]:
     """For each picture, whether its family is too large in any way, and whether it takes over a class."""
     family = connected_components(len(labels), pairs[linked])
-    takes_over = np.isin(family, family[dominates_its_class(family, labels)])
+    takes_over = takes_over_a_class(family, labels)
     return takes_over | (np.bincount(family)[family] > LARGEST_PLAUSIBLE), takes_over

@@ -13,7 +13,7 @@ import numpy as np
 from imgtui.engine import storage
 from imgtui.engine.arrays import NO_PAIRS, Array, connected_components
 from imgtui.engine.dataset.copies import Copies, find_copies
-from imgtui.engine.dataset.crowds import discount_crowds, dominates_its_class
+from imgtui.engine.dataset.crowds import discount_crowds, takes_over_a_class
 from imgtui.engine.dataset.groups import group_pairs, roboflow_keys
 from imgtui.engine.dataset.manifest import DISTINCT, RECORDED, TOO_ALIKE
 from imgtui.engine.dataset.options import SplitOptions
@@ -157,5 +157,4 @@ def _unless_they_take_over(pairs: Array, others: Array, labels: Array) -> Array:
     if not len(pairs):
         return pairs
     families = connected_components(len(labels), np.concatenate([others, pairs]))
-    takes_over = np.isin(families, families[dominates_its_class(families, labels)])
-    return np.asarray(pairs[~takes_over[pairs[:, 0]]])
+    return np.asarray(pairs[~takes_over_a_class(families, labels)[pairs[:, 0]]])

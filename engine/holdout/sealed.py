@@ -128,19 +128,18 @@ class SealedImages:
         with contextlib.suppress(InputError, OSError):  # It may be gone, and then its last state holds.
             scanned = scan_dataset(stored.root, stored.options, no_progress)
             readable = np.delete(np.arange(len(scanned.metadata)), list(scanned.errors))
-            paths = [scanned.labelled.files[row].path for row in readable.tolist()]
+            all_paths = [file.path for file in scanned.labelled.files]
+            paths = [all_paths[row] for row in readable.tolist()]
             metadata = scanned.metadata[readable]
             entries, is_new = stored.entries_for(paths, metadata["signature"])
             is_sealed = entries["split"] == TEST
-            all_paths = [file.path for file in scanned.labelled.files]
-            keys = np.array([key or "" for key in keys_of(all_paths, scanned.labelled.columns, stored.options)])[
-                readable
-            ]
+            keys = np.array([key or "" for key in keys_of(all_paths, scanned.labelled.columns, stored.options)])
+            keys = keys[readable]
             is_sealed |= is_new & (keys != "") & np.isin(keys, keys[is_sealed])
             is_sealed |= (np.array(scanned.labelled.folder_splits)[readable] == TEST) & ~entries["retired"]
 
             may_be_overwritten = [paths[row] for row in np.flatnonzero(is_sealed).tolist()]
-            may_be_overwritten += [scanned.labelled.files[row].path for row in scanned.errors]
+            may_be_overwritten += [all_paths[row] for row in scanned.errors]
             self._watched += [str(stored.root / path) for path in scanned.labelled.sources]
             self._watched += [f"{stored.root}/{path}" for path in may_be_overwritten]
             signatures = entries["signature"][is_sealed]

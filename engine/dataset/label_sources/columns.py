@@ -53,7 +53,7 @@ def label_columns(rows: Rows) -> list[str]:
 
 def obvious_label_column(rows: Rows, candidates: list[str]) -> str | None:
     """The only candidate, or the only one that is called a label or says the same as a column that is."""
-    called_so = [cells for name, cells in rows.columns.items() if _LABEL.fullmatch(name)]
+    called_so = [cells for name, cells in rows.columns.items() if is_called_a_label(name)]
     named = [name for name in candidates if any(same_classes(rows.columns[name], cells) for cells in called_so)]
     # Beside an empty label column, or where only groups are left, the one candidate is doubtful.
     best = named or [name for name in candidates if not called_so and not _looks_like_groups(name, rows.columns[name])]
@@ -84,7 +84,7 @@ def yes_no_columns(rows: Rows) -> list[str]:
     """The columns of a table that has one for each class, or none."""
     names = [name for name, cells in rows.columns.items() if {cell.lower() for cell in set(cells)} <= _YES | _NO]
     names = [name for name in names if any(rows.columns[name])]
-    has_a_label = any(map(_LABEL.fullmatch, rows.columns))
+    has_a_label = any(map(is_called_a_label, rows.columns))
     return names if rows.has_header and len(names) > 1 and not has_a_label else []
 
 
@@ -98,10 +98,14 @@ def ticked(rows: Rows, names: list[str]) -> list[list[str]]:
     return ticks
 
 
+def filled_rows(rows: Rows, names: list[str]) -> list[bool]:
+    """For each row, whether it has anything in these columns."""
+    return [any(cells) for cells in zip(*(rows.columns[name] for name in names), strict=True)]
+
+
 def yes_or_no(rows: Rows, name: str, names: list[str]) -> list[str]:
     """One of the yes-or-no columns as a task. A row with nothing in any of them has no label."""
-    is_filled = map(any, zip(*(rows.columns[each] for each in names), strict=True))
-    answers = zip(rows.columns[name], is_filled, strict=True)
+    answers = zip(rows.columns[name], filled_rows(rows, names), strict=True)
     return [(name if cell.lower() in _YES else f"not {name}") if filled else "" for cell, filled in answers]
 
 
@@ -142,7 +146,7 @@ def _spelling_key(text: str) -> str:
 
 def _can_be_a_label(name: str, cells: list[str]) -> bool:
     values = set(cells) - {""}
-    if _LABEL.fullmatch(name):
+    if is_called_a_label(name):
         return len(values) > 1
     is_measured = len(values) > MOST_FRACTIONS and any(_is_a_number(value) and "." in value for value in values)
     repeats = 2 * len(values) <= len(cells) - cells.count("")

@@ -158,7 +158,7 @@ def _has_one_yes_a_row(rows: Rows) -> bool:
     if not names:
         return False
     # A test table may have no labels at all.
-    is_filled = map(any, zip(*(rows.columns[name] for name in names), strict=True))
+    is_filled = columns.filled_rows(rows, names)
     ticks = Counter(
         min(len(each), 2) for each, filled in zip(columns.ticked(rows, names), is_filled, strict=True) if filled
     )
