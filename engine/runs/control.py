@@ -8,9 +8,11 @@ import time
 from collections.abc import Iterator
 
 from imgtui.engine.dataset.dataset import Dataset
-from imgtui.engine.dataset.manifest import TRAIN
+from imgtui.engine.dataset.manifest import TEST, TRAIN, VAL
+from imgtui.engine.dataset.relatives import find_identical
 from imgtui.engine.errors import InputError
 from imgtui.engine.holdout.request import refuse_unusable_test
+from imgtui.engine.holdout.usage import sealed_today
 from imgtui.engine.recipes.defaults import draft_recipe
 from imgtui.engine.recipes.settings import Settings
 from imgtui.engine.runs import store
@@ -50,7 +52,15 @@ def refuse_resuming(run: Run) -> None:
         raise InputError(
             f"Run {run.label} has been tested, and training it further would undo that result. Start a new run."
         )
-    run.existing_data_folder()
+    root = run.existing_data_folder()
+    learned = run.manifest.only(TRAIN, VAL)
+    # Under `--copies keep`, a training image may have had a twin in the test from the start.
+    learned = learned.take(~find_identical(learned, run.manifest.only(TEST)))
+    if not state.trained and sealed_today(root, learned.signatures).any():
+        raise InputError(
+            f"Run {run.label} cannot train further: some of its images have been sealed since it began, or the "
+            "stored split cannot be read. Start a new run."
+        )
 
 
 def resume(run: Run) -> None:

@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from pictures import make_classes, marked, save, scene
 
 from imgtui import engine
 from imgtui.engine import InputError, storage
+from imgtui.engine.dataset.label_sources.columns import lists_of_labels
 from imgtui.engine.dataset.labels import UndecidedLabels
 
 CLASSES = ("cat", "dog")
@@ -460,3 +462,10 @@ def test_class_folders_take_groups_from_a_table_and_stay_the_classes(data):
         dataset = engine.inspect(data, **settings)
         assert dataset.classes == ["ant", "bee", "cow"]
     assert len(set(dataset.manifest.groups.tolist())) == 18
+
+
+def test_class_names_that_share_their_words_are_no_lists_of_tags():
+    cards = {f"{rank} of {suit}" for rank in "23456789" for suit in ("clubs", "hearts", "spades", "diamonds")}
+    assert lists_of_labels(cards | {"joker", ""}) == set()
+    tags = {" ".join(chosen) for size in (1, 2, 3) for chosen in combinations(("clear", "road", "water", "haze"), size)}
+    assert lists_of_labels(tags) == {name for name in tags if " " in name}

@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from driving import command, paths_in, problems, run_worker, splits_by_path, stage, train_small
+from driving import command, paths_in, problems, run_worker, splits_by_path, stage, stopping_after, train_small
 from pictures import make_classes, save, scene
 from PIL import Image
 from planted import augmented, plant, textured
@@ -243,3 +243,11 @@ def test_a_fixed_cameras_clean_class_is_no_recording_and_its_new_frames_are_pred
     plant(tmp_path / "data", [(("ok", "bad")[number % 2], [frame(number)]) for number in range(120)])
     assert "one_recording" not in problems(engine.inspect(tmp_path / "data"))
     assert not any(withheld(train_small(tmp_path / "data", size=16), *map(frame, range(40))))
+
+
+def test_a_stopped_run_is_not_resumed_on_images_that_a_restart_has_sealed(data):
+    stopped = run_worker(stage(data, model="cnn", epochs=5), stopping_after(2)).run
+    control.refuse_resuming(stopped)
+    engine.split(data, restart=True)
+    with pytest.raises(engine.InputError, match="have been sealed since it began"):
+        control.refuse_resuming(stopped)

@@ -62,7 +62,7 @@ class _Sources:
 
 class ScoredPane(Pane, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "pictures", "pictures"),
+        Binding("enter", "pictures", "images"),
         Binding("v", "verdict", "verdict"),
         Binding("percent_sign", "percentages", "shares"),
         Binding("p", "predict", "predict"),

@@ -130,7 +130,9 @@ def spellings(cells: list[str]) -> dict[str, str]:
 def lists_of_labels(classes: set[str]) -> set[str]:
     """The names that are several labels in one cell: each of their parts occurs elsewhere too."""
     words = {word for name in classes for word in name.split()}
-    are_tags = len(classes) >= 10 and 2 * len(words) <= len(classes)
+    # Names such as `ace of spades` share their words too, but lists of tags come in many lengths.
+    lengths = {len(name.split()) for name in classes if name}
+    are_tags = len(classes) >= 10 and 2 * len(words) <= len(classes) and len(lengths) > 2
     parts_of = {
         name: name.split() if are_tags and not _SEPARATOR.search(name) else _SEPARATOR.split(name) for name in classes
     }
