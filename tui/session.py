@@ -43,9 +43,9 @@ class Session:
     # A worker that imports torch while the user reads the form, or mends labels.
     _standby: Standby | None = None
 
-    def prepare_a_worker(self, *, pretrained: bool) -> None:
+    def prepare_a_worker(self, *, with_timm: bool) -> None:
         if not self._standby or not self._standby.waiting:
-            self._standby = Standby(pretrained=pretrained)
+            self._standby = Standby(with_timm=with_timm)
 
     def take_worker(self) -> Standby | None:
         standby, self._standby = self._standby, None
@@ -54,7 +54,7 @@ class Session:
     def note_changed_labels(self) -> None:
         self.dataset_is_stale = self.has_new_labels = True
         if self.state and self.state.recipe:
-            self.prepare_a_worker(pretrained=self.state.recipe.is_pretrained)
+            self.prepare_a_worker(with_timm=self.state.recipe.needs_timm)
 
     def wait_for_dataset(self, progress: Progress) -> None:
         """It blocks, so call it in a thread."""

@@ -44,8 +44,8 @@ class ModelProcess(Helper):
     def __init__(self, run: Run) -> None:
         modules = ["imgtui.engine.jobs.stored_model"]
         recipe = RunState(run, epochs=False).recipe
-        if recipe and recipe.is_pretrained:
-            modules.append("imgtui.engine.learn.pretrained")
+        if recipe and recipe.needs_timm:
+            modules.append("imgtui.engine.learn.timm_backbones")
         super().__init__(*modules)
 
 

@@ -12,7 +12,7 @@ import timm
 from imgtui.engine import storage
 from imgtui.engine.errors import InputError
 from imgtui.engine.learn import hub
-from imgtui.engine.learn.pretrained import timm_name
+from imgtui.engine.learn.timm_backbones import timm_name
 from imgtui.engine.progress import Progress
 from imgtui.engine.recipes.catalog import AUTO_MODELS, FROM_SCRATCH, MODELS, PRETRAINED, is_weights_file
 from imgtui.engine.text import some

@@ -78,6 +78,6 @@ def _refuse_unknown_models(candidates: list[Settings]) -> None:
     """A typing mistake must not wait for its turn."""
     for member in {member for each in candidates for member in members_of(each.model or "scratch")}:
         if member not in MODELS and not is_weights_file(member):
-            from imgtui.engine.learn.pretrained import timm_name
+            from imgtui.engine.learn.timm_backbones import timm_name
 
             timm_name(member)

@@ -25,15 +25,15 @@ from imgtui.engine.jobs.ranks import launched_by_torchrun, supervise_ranks, work
 from imgtui.engine.jobs.turn import wait_for_devices
 from imgtui.engine.runs import queue, store
 from imgtui.engine.runs.run import Run
-from imgtui.engine.runs.standby import LIGHT_FLAG, PRETRAINED_FLAG, REFUSED, TAKEN
+from imgtui.engine.runs.standby import LIGHT_FLAG, REFUSED, TAKEN, TIMM_FLAG
 from imgtui.engine.runs.state import RunState
 
 
-def serve(*, pretrained: bool, light: bool) -> None:
+def serve(*, with_timm: bool, light: bool) -> None:
     # torch takes seconds to import, and the run is taken and published meanwhile.
     modules = ["imgtui.engine.jobs.train"]
-    if pretrained:
-        modules.append("imgtui.engine.learn.pretrained")
+    if with_timm:
+        modules.append("imgtui.engine.learn.timm_backbones")
     importing = threading.Thread(target=import_quickly, args=[] if light else modules, daemon=True)
     importing.start()
     request = json.loads(sys.stdin.read() or "null")
@@ -102,5 +102,5 @@ if __name__ == "__main__":
     if launched_by_torchrun() and sys.argv[2:]:
         status = work_as_rank(Run(Path(sys.argv[1])), sys.argv[2:])
     else:
-        serve(pretrained=PRETRAINED_FLAG in sys.argv, light=LIGHT_FLAG in sys.argv)
+        serve(with_timm=TIMM_FLAG in sys.argv, light=LIGHT_FLAG in sys.argv)
     os._exit(status)  # Tearing torch down politely takes half a second.

@@ -14,11 +14,10 @@ from torch import Tensor, nn
 
 from imgtui.engine.errors import InputError
 from imgtui.engine.images.decode import Shape
+from imgtui.engine.learn.cpu_layers import MAX_UNFUSED_PATCHES, Linear
 from imgtui.engine.learn.networks import Body
 
 BLOCKS_READ = 4
-# Unfused attention takes memory by the square of the patches.
-MAX_UNFUSED_PATCHES = 256
 # The values of `Recipe.readout`: as `Transformer` reads, and as timm pools. Stored models depend on what each means.
 CLASS_TOKEN, POOLED = "class token", "pooled"
 # In a recipe without one, every vision transformer is read as if it had a class token.
@@ -102,7 +101,6 @@ class Transformer(Backbone):
         return lambda pictures: half.late(half.early(pictures.bfloat16())).float()
 
     def adapt_to_cpu_bfloat16(self) -> None:
-        # A CPU's fused attention gains nothing from bfloat16, and two plain products take half its time.
         if self.net.patch_embed.num_patches <= MAX_UNFUSED_PATCHES:
             for layer in self.modules():
                 if hasattr(layer, "fused_attn"):
@@ -149,23 +147,6 @@ class PooledTransformer(Transformer):
         return features if is_pooled else features[:, self.net.num_prefix_tokens :].mean(dim=1)
 
 
-class _LinearAsConvolution(nn.Linear):
-    """torch gives a linear layer to MKL, which is slow on AMD, and a convolution to oneDNN, which is not."""
-
-    def __init__(self, linear: nn.Linear) -> None:
-        super().__init__(linear.in_features, linear.out_features, device="meta")
-        self.weight = linear.weight
-        self.bias = linear.bias
-        self.train(linear.training)
-
-    def forward(self, input: Tensor) -> Tensor:
-        if input.device.type != "cpu" or input.ndim < 3 or self.weight.requires_grad or torch.compiler.is_exporting():
-            return super().forward(input)
-        rows = input.reshape(len(input), -1, 1, self.in_features).permute(0, 3, 1, 2)
-        output = nn.functional.conv2d(rows, self.weight[:, :, None, None], self.bias)
-        return output.permute(0, 2, 3, 1).reshape(*input.shape[:-1], self.out_features)
-
-
 def as_body(net: Any, shape: Shape, depth: str, readout: str | None = None, pooling: str = "mean") -> Backbone:
     """`readout` is that of a completed recipe. Without one, the network is read in the way that suits it."""
     if readout not in (None, UNRECORDED, CLASS_TOKEN, POOLED):
@@ -174,10 +155,9 @@ def as_body(net: Any, shape: Shape, depth: str, readout: str | None = None, pool
     net.eval()
     # Stored runs without a readout have not trained these biases, and must keep the same set of trained tensors.
     _stop_caching_attention_biases(net, trainable=readout != UNRECORDED)
-    if torch.backends.mkldnn.is_available():
-        for name, layer in list(net.named_modules()):
-            if type(layer) is nn.Linear:
-                net.set_submodule(name, _LinearAsConvolution(layer))
+    for name, layer in list(net.named_modules()):
+        if type(layer) is nn.Linear:
+            net.set_submodule(name, Linear.like(layer))
     with torch.no_grad():
         body = _transformer(net, readout) if isinstance(net, VisionTransformer) else _staged_if_possible(net, example)
         if type(body) is Transformer:

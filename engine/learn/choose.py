@@ -8,6 +8,7 @@ from imgtui.engine.learn.features import Embedder
 from imgtui.engine.learn.invariance import allowed_by_features, allowed_by_pixels
 from imgtui.engine.learn.models import build_model, prepare_model
 from imgtui.engine.learn.networks import Classifier
+from imgtui.engine.learn.pretrained import load_backbone
 from imgtui.engine.progress import Progress, no_progress
 from imgtui.engine.recipes.defaults import draft_recipe
 from imgtui.engine.recipes.recipe import Recipe
@@ -28,8 +29,6 @@ def load_candidate(
     """As far as one can get without looking at a picture."""
     recipe, backbone = draft(data, settings, device), None
     if recipe.is_pretrained:
-        from imgtui.engine.learn.pretrained import load_backbone
-
         recipe, backbone = load_backbone(recipe, progress)
     if not recipe.normalize:
         recipe = replace(recipe, mean=[0.0] * len(recipe.mean), std=[1.0] * len(recipe.std))

@@ -1,6 +1,7 @@
 """Layers that do what torch's own do, by a way that is quicker on a CPU."""
 
 import math
+import platform
 from typing import Any
 
 import torch
@@ -8,6 +9,45 @@ from torch import Tensor, nn
 
 # Up to this many values in a batch's patches, one matrix product is as quick as oneDNN's own weight gradient.
 MAX_PATCH_VALUES = 2**21
+# A CPU's fused attention gains nothing from bfloat16, and two plain products take half its time. But they take memory
+# by the square of the patches.
+MAX_UNFUSED_PATCHES = 256
+HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() == "x86_64"
+# oneDNN lays a linear layer's weights out for about this many rows of input.
+USUAL_ROWS = 2048
+
+
+class Linear(nn.Linear):
+    """torch gives a linear layer to MKL, which is slow on AMD. A frozen one goes to oneDNN, which is not."""
+
+    # The weights in oneDNN's layout, and what they were made from.
+    _packed: tuple[tuple[int, int, torch.dtype], Tensor] | None = None
+
+    @classmethod
+    def like(cls, linear: nn.Linear) -> "Linear":
+        """With the same tensors."""
+        layer = cls(linear.in_features, linear.out_features, device="meta")
+        layer.weight, layer.bias = linear.weight, linear.bias
+        return layer.train(linear.training)
+
+    def forward(self, input: Tensor, *, gelu: bool = False) -> Tensor:
+        needs_gradient = input.requires_grad or self.weight.requires_grad
+        if needs_gradient or not HAS_ONEDNN or not input.is_cpu or torch.compiler.is_exporting():
+            output = super().forward(input)
+            return nn.functional.gelu(output) if gelu else output
+        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else self.weight.dtype
+        source = (self.weight.data_ptr(), self.weight._version, dtype)
+        if not self._packed or self._packed[0] != source:
+            self._packed = source, torch.ops.mkldnn._reorder_linear_weight(self.weight.to(dtype), USUAL_ROWS)
+        bias = None if self.bias is None else self.bias.detach().to(dtype)
+        activation, approximation = ("gelu", "none") if gelu else ("none", "")
+        return torch.ops.mkldnn._linear_pointwise(  # type: ignore[no-any-return]
+            input.to(dtype), self._packed[1], bias, activation, [], approximation
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """oneDNN's tensors cannot be copied."""
+        return self.__dict__ | {"_packed": None}
 
 
 class Pool(nn.MaxPool2d):

@@ -9,11 +9,10 @@ from imgtui.engine.learn.devices import Device
 from imgtui.engine.learn.features import Embedder
 from imgtui.engine.learn.layout import is_safe_in_channels_last
 from imgtui.engine.learn.networks import Body, Classifier, Reference, Scratch, to_float
+from imgtui.engine.learn.pretrained import load_backbone, rebuild_backbone
 from imgtui.engine.learn.ridge import fit_head
 from imgtui.engine.progress import Progress
 from imgtui.engine.recipes.recipe import Recipe
-
-# `pretrained` is imported only where it is needed: timm takes over a second to import, which a small run would notice.
 
 
 def build_model(recipe: Recipe, classes: int, device: Device, backbone: Body | Path | None = None) -> Classifier:
@@ -32,8 +31,6 @@ def _body(recipe: Recipe, backbone: Body | Path | None) -> Body:
     if isinstance(backbone, Body):
         return backbone
     if recipe.is_pretrained:
-        from imgtui.engine.learn.pretrained import rebuild_backbone
-
         return rebuild_backbone(recipe, backbone)
     return Reference(recipe.shape) if recipe.is_reference else Scratch(recipe.shape, recipe.widths)
 
@@ -43,8 +40,6 @@ def new_model(
 ) -> Classifier:
     """A model that is ready for its first step. Without a `backbone`, the one that the recipe names is loaded."""
     if recipe.is_pretrained and backbone is None:
-        from imgtui.engine.learn.pretrained import load_backbone
-
         _, backbone = load_backbone(recipe, progress)
     model = build_model(recipe, data.class_count, device, backbone)
     prepare_model(model, data, recipe, device, progress)

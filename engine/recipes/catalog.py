@@ -26,8 +26,9 @@ class Pretrained:
         return f"{self.remark}; {self.megabytes} MB download, {work}"
 
 
+DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 PRETRAINED = {
-    "dinov2": Pretrained("vit_small_patch14_dinov2.lvd142m", 88, 6.1, "the default for photos"),
+    "dinov2": Pretrained(DINOV2, 88, 6.1, "the default for photos"),
     "dinov2-base": Pretrained("vit_base_patch14_dinov2.lvd142m", 346, 23.2, "a larger DINOv2"),
     "resnet18": Pretrained("resnet18.tv_in1k", 47, 1.8, "the classic"),
     "resnet50": Pretrained("resnet50.a1_in1k", 102, 4.1, "a deeper ResNet"),

@@ -1,13 +1,17 @@
 """Every choice that training needs."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from imgtui.engine.images.decode import Shape
-from imgtui.engine.recipes.catalog import is_weights_file, short_name
+from imgtui.engine.recipes.catalog import DINOV2, PRETRAINED, is_weights_file, short_name
 from imgtui.engine.text import count
+
+# Stored models depend on what this means.
+FROZEN_DINOV2_READOUT = "class token alone at the end"
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,18 @@ class Recipe:
     @property
     def is_pretrained(self) -> bool:
         return self.tune is not None
+
+    @property
+    def is_frozen_dinov2(self) -> bool:
+        """Whether its backbone is the one in `learn/frozen_dinov2.py`."""
+        if self.backbone_id:  # A completed recipe says how its features are read.
+            return self.readout == FROZEN_DINOV2_READOUT
+        is_dinov2 = self.model in PRETRAINED and PRETRAINED[self.model].timm_name == DINOV2
+        return is_dinov2 and self.tune == "head" and self.pooling == "mean"
+
+    @property
+    def needs_timm(self) -> bool:
+        return self.is_pretrained and not self.is_frozen_dinov2
 
     @property
     def is_reference(self) -> bool:
@@ -225,3 +241,11 @@ class Recipe:
             parameters=stored["parameters"],
             l2=stored["l2"],
         )
+
+
+def on_the_patch_grid(architecture: str, shape: Shape) -> Shape:
+    """A transformer would drop the pixels that do not fill a patch."""
+    in_the_name = re.search(r"_patch(\d+)($|[_.])", architecture)
+    patch = int(in_the_name[1]) if in_the_name else 1
+    width, height = (max(1, round(side / patch)) * patch for side in (shape.width, shape.height))
+    return replace(shape, width=width, height=height)

@@ -11,15 +11,15 @@ from imgtui.engine.helper import python_command
 WORKER_MODULE = "imgtui.engine.jobs.worker"
 # The worker's two answers.
 TAKEN, REFUSED = "imgtui: taken", "imgtui: refused: "
-PRETRAINED_FLAG, LIGHT_FLAG = "--pretrained", "--light"
+TIMM_FLAG, LIGHT_FLAG = "--timm", "--light"
 
 
 class Standby:
-    def __init__(self, *, pretrained: bool = False, light: bool = False) -> None:
-        """It imports timm too for a `pretrained` run. A `light` one imports nothing until its run's turn comes."""
+    def __init__(self, *, with_timm: bool = False, light: bool = False) -> None:
+        """A `light` one imports nothing until its run's turn comes."""
         command = python_command(WORKER_MODULE)
-        if pretrained:
-            command.append(PRETRAINED_FLAG)
+        if with_timm:
+            command.append(TIMM_FLAG)
         if light:
             command.append(LIGHT_FLAG)
         self._process = subprocess.Popen(

@@ -165,7 +165,7 @@ class TrainPane(Pane):
             budget = budget_seconds(settings, gpu=self.session.expects_gpu)
             automatic = {"device": device, "queue": True, "budget": f"{budget / 60:g}m" if budget else "none"}
             form.show(settings, automatic=recipe.settings() | automatic)
-            self.session.prepare_a_worker(pretrained=recipe.is_pretrained)
+            self.session.prepare_a_worker(with_timm=recipe.needs_timm)
             lead = (f"Press Enter to train {short_name(recipe.model)}. You need not change any setting.", "bold")
             advice += _describe_recipe(recipe, settings, gpu=self.session.expects_gpu)
             if self.size.height >= MIN_HEIGHT_TO_LIST_MODELS:

@@ -1,0 +1,69 @@
+"""Our own form of the default backbone, against timm's."""
+
+import copy
+
+import pytest
+import timm
+import torch
+from timm.layers import resample_abs_pos_embed
+
+from imgtui.engine.images.decode import Shape
+from imgtui.engine.learn.cpu_layers import Linear
+from imgtui.engine.learn.frozen_dinov2 import CONFIG, FrozenDinov2, for_shape
+from imgtui.engine.recipes.catalog import DINOV2
+
+SHAPE = Shape(56, 42, 3)
+
+
+@pytest.fixture(scope="module")
+def timms_network():
+    """timm starts layer scales, biases and special tokens near zero, where a mistake would hardly show."""
+    torch.manual_seed(0)
+    net = timm.create_model(DINOV2, img_size=(SHAPE.height, SHAPE.width)).eval().requires_grad_(False)
+    for name, parameter in net.named_parameters():
+        if name.endswith(("gamma", "_token", "pos_embed", "bias")):
+            parameter.normal_(std=0.5)
+    net.blocks[-1].attn.qkv.weight.mul_(5)  # So that attention is far from even.
+    return net
+
+
+def by_timms_blocks(net, pictures):
+    tokens, read = net._pos_embed(net.patch_embed(pictures)), []
+    for number, block in enumerate(net.blocks, 1):
+        output = block(tokens)
+        tokens = output if number <= 10 else torch.cat([output[:, :1], tokens[:, 1:]], dim=1)
+        if number >= 9:
+            read.append(net.norm(tokens)[:, 0])
+        if number in (9, 10):
+            read.append(net.norm(tokens)[:, 1:].mean(dim=1))
+    return torch.cat(read, dim=1)
+
+
+def test_its_features_are_timms_with_the_patches_held_still_in_the_last_two_blocks(timms_network):
+    pictures = torch.randn(2, 3, SHAPE.height, SHAPE.width)
+    expected = by_timms_blocks(timms_network, pictures)
+    body = FrozenDinov2(SHAPE, timms_network.state_dict())
+    assert expected.shape == (2, body.features)
+    torch.testing.assert_close(body.late(pictures), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(body.late(pictures.clone().requires_grad_()), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(body.in_bfloat16()(pictures), expected, atol=0.2, rtol=0)
+
+
+def test_positions_are_resampled_as_timm_does():
+    positions = torch.randn(1, 1 + 37 * 37, 384)
+    expected = resample_abs_pos_embed(positions, new_size=[3, 4])
+    torch.testing.assert_close(for_shape({"pos_embed": positions}, SHAPE)["pos_embed"], expected)
+
+
+def test_its_configuration_is_timms():
+    theirs = timm.models.get_pretrained_cfg(DINOV2)
+    assert vars(CONFIG) == {name: getattr(theirs, name) for name in vars(CONFIG)}
+
+
+@torch.no_grad()
+def test_a_frozen_linear_layer_follows_weights_that_are_loaded_after_its_first_use():
+    layer, other, inputs = Linear(8, 4).requires_grad_(False), torch.nn.Linear(8, 4), torch.randn(2, 3, 8)
+    layer(inputs)
+    layer.load_state_dict(other.state_dict())
+    torch.testing.assert_close(layer(inputs), other(inputs))
+    torch.testing.assert_close(copy.deepcopy(layer)(inputs), other(inputs))
