@@ -19,6 +19,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
@@ -31,7 +32,8 @@ from imgtui.engine.progress import Progress, no_progress
 
 Result = TypeVar("Result")
 
-MAX_HELPERS = 16
+# Each takes some 60 MB, and one thread of ours must keep up with them all.
+MAX_HELPERS = 32
 # Starting helpers takes about as long as this many jobs.
 JOBS_WORTH_HELPERS = 5
 SECONDS_TO_UNWIND = 10
@@ -208,9 +210,24 @@ def _close_all(helpers: list[Helper]) -> None:
         helpers.pop().close()
 
 
-def in_parallel(function: Callable[..., Result], jobs: Jobs, *, in_turns: bool = False) -> Iterator[Result]:
-    """`Pool.map`, on a pool of its own."""
+_shared_pool: ContextVar[Pool | None] = ContextVar("shared_pool", default=None)
+
+
+@contextlib.contextmanager
+def sharing_helpers() -> Iterator[None]:
+    """For work of several stages: the helpers that one `in_parallel` starts stay for the next."""
     with Pool() as pool:
+        token = _shared_pool.set(pool)
+        try:
+            yield
+        finally:
+            _shared_pool.reset(token)
+
+
+def in_parallel(function: Callable[..., Result], jobs: Jobs, *, in_turns: bool = False) -> Iterator[Result]:
+    """`Pool.map`, on the pool of `sharing_helpers` or else on one of its own."""
+    shared = _shared_pool.get()
+    with contextlib.nullcontext(shared) if shared else Pool() as pool:
         yield from pool.map(function, jobs, in_turns=in_turns)
 
 

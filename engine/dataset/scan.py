@@ -8,6 +8,7 @@ from imgtui.engine.arrays import Array
 from imgtui.engine.dataset.labelling import label_dataset, label_test_folder
 from imgtui.engine.dataset.labels import LabelledFiles
 from imgtui.engine.dataset.options import SplitOptions
+from imgtui.engine.images.by_products import ShapeGuess
 from imgtui.engine.images.scan import scan_files
 from imgtui.engine.images.walk import Skipped, walk
 from imgtui.engine.progress import Progress
@@ -30,13 +31,14 @@ def scan_dataset(
     on_listed: Callable[[LabelledFiles], None] | None = None,
     *,
     has_a_split: bool = True,
+    guess_shape: ShapeGuess | None = None,
 ) -> ScannedFolder:
     """`on_listed` is told of the files before the slow work begins."""
     progress("listing files", 0, 0)
     labelled = label_dataset(root, options, progress, has_a_split=has_a_split)
     if on_listed:
         on_listed(labelled)
-    return _scan(root, labelled, options, progress)
+    return _scan(root, labelled, options, progress, guess_shape)
 
 
 def scan_test_folder(root: Path, classes: list[str], options: SplitOptions, progress: Progress) -> ScannedFolder:
@@ -50,6 +52,12 @@ def scan_all_pictures(root: Path, progress: Progress) -> ScannedFolder:
     return _scan(root, unlabelled, SplitOptions(copies="exact"), progress)
 
 
-def _scan(root: Path, labelled: LabelledFiles, options: SplitOptions, progress: Progress) -> ScannedFolder:
-    scan = scan_files(root, labelled.files, progress, describe=options.finds_relatives)
+def _scan(
+    root: Path,
+    labelled: LabelledFiles,
+    options: SplitOptions,
+    progress: Progress,
+    guess_shape: ShapeGuess | None = None,
+) -> ScannedFolder:
+    scan = scan_files(root, labelled.files, progress, describe=options.finds_relatives, guess_shape=guess_shape)
     return ScannedFolder(root, labelled, scan.metadata, scan.errors)

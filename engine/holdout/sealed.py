@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -126,7 +127,8 @@ class SealedImages:
         """
         self._watched.append(str(stored.root))
         with contextlib.suppress(InputError, OSError):  # It may be gone, and then its last state holds.
-            scanned = scan_dataset(stored.root, stored.options, no_progress)
+            # No relatives are looked for here, so no picture needs describing.
+            scanned = scan_dataset(stored.root, replace(stored.options, copies="exact"), no_progress)
             readable = np.delete(np.arange(len(scanned.metadata)), list(scanned.errors))
             all_paths = [file.path for file in scanned.labelled.files]
             paths = [all_paths[row] for row in readable.tolist()]

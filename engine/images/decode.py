@@ -28,6 +28,7 @@ with contextlib.suppress(ImportError):
     FORMATS.append("HEIF")
 
 MAX_PIXELS = 250_000_000
+REDUCIBLE_FORMATS = ("JPEG", "MPO")
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 FULL_RANGE = {"integer": (0.0, 65535.0), "float": (0.0, 1.0)}
@@ -55,16 +56,24 @@ class Shape:
     height: int
     channels: int
     ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    # A JPEG is decoded at no less than this many times the size, which leaves the last step to a proper filter.
+    # At 1.5, an eighth of a 12-megapixel photo is enough for 224 pixels.
+    oversampling: float = 1.5
+
+    @property
+    def decoded_side(self) -> int:
+        return round(self.oversampling * max(self.width, self.height))
 
     def __str__(self) -> str:
         return f"{self.width}×{self.height} {'gray' if self.channels == 1 else 'colour'}"
 
     def to_json(self) -> dict[str, Any]:
-        return {"width": self.width, "height": self.height, "channels": self.channels, "ranges": dict(self.ranges)}
+        return vars(self) | {"ranges": dict(self.ranges)}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Shape":
-        return cls(stored["width"], stored["height"], stored["channels"], stored["ranges"])
+        # A model that was stored without an oversampling was measured at 2.
+        return cls(**{"oversampling": 2, **stored})
 
 
 @dataclass(frozen=True)
@@ -110,9 +119,7 @@ _with_our_limits = _PillowLimits()
 
 def decode(source: Source, shape: Shape) -> NDArray[np.uint8]:
     """The whole picture, stretched to the shape, as (height, width, channels)."""
-    # Twice the size leaves the last step to a proper filter.
-    picture = read(source, at_least=2 * max(shape.width, shape.height))
-    return resize(picture, shape)
+    return resize(read(source, shape.decoded_side), shape)
 
 
 def resize(picture: Picture, shape: Shape) -> NDArray[np.uint8]:
@@ -193,7 +200,7 @@ def bits_per_sample(file: Image.Image, content: bytes) -> int:
 
 
 def _read_file(file: ImageFile.ImageFile, content: bytes, at_least: int | None) -> Picture:
-    if at_least and file.format in ("JPEG", "MPO"):
+    if at_least and file.format in REDUCIBLE_FORMATS:
         return _read_reduced_jpeg(file, at_least)
     if _is_deep_colour(file, content) and (picture := _read_deep_colour(file, content)):
         return picture

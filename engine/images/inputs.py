@@ -1,6 +1,5 @@
 """Pictures to predict on: finding them, and decoding them as evaluation does."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +10,9 @@ from PIL import Image, ImageFile
 from imgtui.engine.arrays import Array
 from imgtui.engine.errors import InputError
 from imgtui.engine.images.archives import is_archive, unpack
-from imgtui.engine.images.decode import Shape, decode, read
-from imgtui.engine.images.metadata import Scan, read_metadata, why_unreadable
-from imgtui.engine.images.related.description import DESCRIPTION, MIN_DECODED_SIDE
+from imgtui.engine.images.decode import Shape
+from imgtui.engine.images.metadata import read_metadata
+from imgtui.engine.images.related.description import DESCRIPTION
 from imgtui.engine.images.walk import Skipped, walk
 from imgtui.engine.progress import no_progress
 
@@ -53,36 +52,14 @@ def file_of_unloaded(image: Image.Image) -> str | None:
 
 
 def decode_inputs(sources: list[str | Image.Image], shape: Shape, describe: bool) -> Decoded:
-    scan = read_metadata(sources, describe=describe)
+    scan = read_metadata(sources, describe=describe, shape=shape)
     pixels = np.zeros((len(sources), shape.height, shape.width, shape.channels), np.uint8)
-    readable = np.delete(np.arange(len(sources)), list(scan.errors))
-    if scan.pixels is not None and scan.pixels.shape[1:] == pixels.shape[1:]:
-        pixels[readable] = scan.pixels
-    else:
-        with warnings.catch_warnings(action="ignore"):
-            for row in readable.tolist():
-                try:
-                    pixels[row] = decode(sources[row], shape)
-                except Exception as error:
-                    scan.errors[row] = why_unreadable(error)
-    descriptions = _describe(sources, scan) if describe else np.zeros(0, DESCRIPTION)
+    if scan.pixels is not None:
+        pixels[np.delete(np.arange(len(sources)), list(scan.errors))] = scan.pixels
+    descriptions = np.zeros(len(sources) if describe else 0, DESCRIPTION)
+    for row, description in scan.descriptions.items():
+        descriptions[row] = description
     return Decoded(pixels, scan.metadata["signature"].copy(), scan.metadata["facts"].copy(), descriptions, scan.errors)
-
-
-def _describe(sources: list[str | Image.Image], scan: Scan) -> Array:
-    from imgtui.engine.images.related.describe import describe
-
-    descriptions = np.zeros(len(sources), DESCRIPTION)
-    with warnings.catch_warnings(action="ignore"):
-        for row, source in enumerate(sources):
-            if row in scan.descriptions:
-                descriptions[row] = scan.descriptions[row]
-            elif row not in scan.errors:
-                try:
-                    descriptions[row] = describe(read(source, MIN_DECODED_SIDE).image)
-                except Exception as error:
-                    scan.errors[row] = why_unreadable(error)
-    return descriptions
 
 
 def _files_under(folder: Path) -> list[str]:

@@ -1,6 +1,10 @@
-"""What one quick decode tells of a file: its signature, its facts, and the mean and variance of its pixels."""
+"""What one reading tells of a file: its signature, its facts, and the mean and variance of its pixels.
+
+The same reading can describe the picture and resize it, which spares those a decode of their own.
+"""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,18 +13,18 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from imgtui.engine.arrays import Array
-from imgtui.engine.images.decode import Picture, bits_per_sample, read, tiff_pages
+from imgtui.engine.images.decode import Picture, Shape, bits_per_sample, resize, tiff_pages
+from imgtui.engine.images.decoded_file import DecodedFile
 from imgtui.engine.images.file_facts import FACTS, FactsRow, read_facts
-from imgtui.engine.images.related.description import MIN_DECODED_SIDE
+from imgtui.engine.images.related.description import MAX_UNDESCRIBED_AREA, MIN_DECODED_SIDE
 from imgtui.engine.images.signatures import SIGNATURE, content_hash
 from imgtui.engine.images.thumbnails import MAX_RADIUS, SIDE
+from imgtui.engine.images.tiny_png import decode_tiny_png, tiny_png_shape
 
 # Pictures of up to this many pixels are trained on at their own size, so the scan's decode is kept.
 SMALL_AREA = 64 * 64
 # A JPEG is decoded at the smallest scale that keeps each side this long.
 QUICK_SIDE = 64
-# From this size on, decoding costs more than describing, so the scan's decode serves the search for relatives too.
-LARGE_AREA = 2**20
 DEPTHS = (None, "integer", "float")
 COMMONEST_LEVELS = 8
 LFS_POINTER = "a Git LFS pointer: run `git lfs pull`"
@@ -68,9 +72,9 @@ class Scan:
     metadata: Array
     # Why a file cannot be used, by its position.
     errors: dict[int, str]
-    # The pixels of the readable files, if all are small and of one shape.
+    # The pixels of the readable files, in the shape that was asked for. Without one, if all are small and alike.
     pixels: Array | None = None
-    # The descriptions of the large pictures, by position.
+    # The descriptions of the pictures that are large enough for one, by position.
     descriptions: dict[int, Array] = field(default_factory=dict)
 
 
@@ -82,7 +86,8 @@ class _Reading(NamedTuple):
     facts: FactsRow
     reduced: bool
     depth: int
-    thumbnail: bytes
+    # The thumbnail, or a tiny picture's pixels, of which it is quicker to shrink many at once.
+    thumbnail: bytes | Array
     # The histogram of an 8-bit picture, or the range, mean, variance and flat share of a deeper one.
     levels: Any
     unused: _UnusedRow | None
@@ -91,25 +96,27 @@ class _Reading(NamedTuple):
 
 
 def read_metadata(
-    sources: Sequence[str | Image.Image], at_least: int | None = QUICK_SIDE, describe: bool = False
+    sources: Sequence[str | Image.Image],
+    at_least: int | None = QUICK_SIDE,
+    describe: bool = False,
+    shape: Shape | None = None,
 ) -> Scan:
     readings, errors = [], {}
     with warnings.catch_warnings(action="ignore"):
         for position, source in enumerate(sources):
             try:
-                readings.append(_read_one(source, at_least, describe))
+                readings.append(_read_one(source, at_least, describe, shape))
             except Exception as error:  # Pillow's plugins raise every kind.
                 errors[position] = why_unreadable(error)
     metadata = np.zeros(len(sources), METADATA)
     readable = np.delete(np.arange(len(sources)), list(errors))
     if readings:
         metadata[readable] = _tabulate(readings)
-    small = [reading.pixels for reading in readings if reading.pixels is not None]
-    if len(small) == len(readings) and len({pixels.shape for pixels in small}) == 1:
-        return Scan(metadata, errors, np.stack(small))
+    kept = [reading.pixels for reading in readings if reading.pixels is not None]
+    are_alike = len(kept) == len(readings) and len({pixels.shape for pixels in kept}) == 1
     described = zip(readable.tolist(), readings, strict=True)
     descriptions = {row: reading.description for row, reading in described if reading.description is not None}
-    return Scan(metadata, errors, descriptions=descriptions)
+    return Scan(metadata, errors, np.array(kept) if are_alike else None, descriptions)
 
 
 def why_unreadable(error: Exception) -> str:
@@ -120,18 +127,16 @@ def why_unreadable(error: Exception) -> str:
     return getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__
 
 
-def _read_one(source: str | Image.Image, at_least: int | None, describe: bool) -> _Reading:
+def _read_one(source: str | Image.Image, at_least: int | None, describe: bool, shape: Shape | None) -> _Reading:
     if isinstance(source, Image.Image):
-        file_hash, picture, unused = 0, read(source), None
+        file_hash, file, unused = 0, DecodedFile(source, None), None
     else:
-        with open(source, "rb", buffering=0) as stream:  # noqa: PTH123 (a Path costs a tenth of a small decode)
-            content = stream.read()
-        if not content:
-            raise ValueError("the file is empty")
-        if content.startswith(_LFS_START):
-            raise ValueError(LFS_POINTER)
-        file_hash, picture = content_hash(content), read(content, at_least)
-        unused = _find_unused(picture, content)
+        content = _read_content(source)
+        if reading := _read_tiny_png(content, shape):
+            return reading
+        file_hash, file = content_hash(content), DecodedFile(content, at_least)
+        unused = _find_unused(file.first, content)
+    picture = file.first
     image = picture.image
     if image.mode == "RGB" and _is_gray(image):
         image = image.getchannel(0)
@@ -148,12 +153,46 @@ def _read_one(source: str | Image.Image, at_least: int | None, describe: bool) -
         raw = picture.values.tobytes()
         colour = picture.values.shape[2] == 3
         levels = _deep_levels(picture.values)
-    pixel_hash = content_hash(f"{picture.full_size} {image.mode} {content_hash(raw)}".encode())
+    if shape:
+        pixels = resize(file.read(shape.decoded_side), shape)
+    pixel_hash = _pixel_hash(picture.full_size, image.mode, raw)
     depth = DEPTHS.index(picture.depth)
     facts = read_facts(picture.opened or picture.image, picture.full_size, colour)
-    description = _describe_if_large(picture) if describe else None
+    description = _describe_unless_small(file) if describe else None
     thumbnail = _thumbnail(image)
     return _Reading(file_hash, pixel_hash, facts, reduced, depth, thumbnail, levels, unused, pixels, description)
+
+
+def _read_content(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as stream:  # noqa: PTH123 (a Path costs a tenth of a small decode)
+        content = stream.read()
+    if not content:
+        raise ValueError("the file is empty")
+    if content.startswith(_LFS_START):
+        raise ValueError(LFS_POINTER)
+    return content
+
+
+def _read_tiny_png(content: bytes, shape: Shape | None) -> _Reading | None:
+    """The same reading in a third of the time, for a tiny PNG that is wanted as it is."""
+    own_shape = tiny_png_shape(content)
+    if not own_shape or (shape and own_shape != (shape.height, shape.width, shape.channels)):
+        return None
+    as_stored = decode_tiny_png(content, own_shape)
+    if as_stored is None:
+        return None
+    height, width, channels = own_shape
+    colour = channels == 3 and as_stored[..., :2].tobytes() != as_stored[..., 1:].tobytes()
+    pixels = as_stored if colour else as_stored[..., :1]
+    pixel_hash = _pixel_hash((width, height), "RGB" if colour else "L", pixels.tobytes())
+    facts = (width, height, colour, b"PNG", 0, b"", 0.0)
+    levels = Image.fromarray(pixels).histogram() if colour else np.bincount(pixels.ravel(), minlength=256)
+    kept = as_stored if shape else pixels
+    return _Reading(content_hash(content), pixel_hash, facts, False, 0, pixels, levels, None, kept, None)
+
+
+def _pixel_hash(size: tuple[int, int], mode: str, raw: bytes) -> int:
+    return content_hash(f"{size} {mode} {content_hash(raw)}".encode())
 
 
 def _find_unused(picture: Picture, content: bytes) -> _UnusedRow | None:
@@ -178,13 +217,13 @@ def _is_mostly_translucent(file: Image.Image) -> bool:
     return file.mode in ("RGBA", "LA") and sum(file.histogram()[-255:-1]) > file.width * file.height / 2
 
 
-def _describe_if_large(picture: Picture) -> Array | None:
-    width, height = picture.full_size
-    if width * height < LARGE_AREA or min(picture.image.size) < MIN_DECODED_SIDE:
+def _describe_unless_small(file: DecodedFile) -> Array | None:
+    width, height = file.first.full_size
+    if width * height <= MAX_UNDESCRIBED_AREA:
         return None
     from imgtui.engine.images.related.describe import describe
 
-    return describe(picture.image)
+    return describe(file.read(MIN_DECODED_SIDE).image)
 
 
 def _is_gray(image: Image.Image) -> bool:
@@ -217,6 +256,31 @@ def _thumbnail(image: Image.Image) -> bytes:
     return image.convert("F").resize((SIDE, SIDE), Image.Resampling.BILINEAR).tobytes()
 
 
+def _tiny_thumbnails(pixels: Array) -> Array:
+    """`_thumbnail` of each of (pictures, height, width, channels), to the bit. Pillow too shrinks the rows first."""
+    count, height, width, channels = pixels.shape
+    one_below_another = pixels.reshape(-1, width) if channels == 1 else pixels.reshape(-1, width, channels)
+    gray = Image.fromarray(one_below_another).convert("F")
+    narrow = np.asarray(gray.resize((SIDE, count * height), Image.Resampling.BILINEAR))
+    side_by_side = narrow.reshape(count, height, SIDE).swapaxes(0, 1).reshape(height, -1)
+    shrunk = np.asarray(Image.fromarray(side_by_side).resize((count * SIDE, SIDE), Image.Resampling.BILINEAR))
+    return shrunk.reshape(SIDE, count, SIDE).swapaxes(0, 1).reshape(count, -1)
+
+
+def _thumbnails(readings: list[_Reading]) -> Array:
+    """float32 (readings, SIDE²)."""
+    thumbnails = np.empty((len(readings), SIDE**2), np.float32)
+    rows_by_shape = defaultdict(list)
+    for row, reading in enumerate(readings):
+        if isinstance(reading.thumbnail, bytes):
+            thumbnails[row] = np.frombuffer(reading.thumbnail, np.float32)
+        else:
+            rows_by_shape[reading.thumbnail.shape].append(row)
+    for rows in rows_by_shape.values():
+        thumbnails[rows] = _tiny_thumbnails(np.array([readings[row].thumbnail for row in rows]))
+    return thumbnails
+
+
 def _tabulate(readings: list[_Reading]) -> Array:
     """The arithmetic is done for many files at once, since a NumPy call costs as much as a small decode."""
     metadata = np.zeros(len(readings), METADATA)
@@ -244,8 +308,7 @@ def _tabulate(readings: list[_Reading]) -> Array:
     signatures["file"] = signatures["origin"] = [reading.file_hash for reading in readings]
     signatures["pixels"] = [reading.pixel_hash for reading in readings]
     signatures["match_radius"] = MAX_RADIUS
-    thumbnails = np.frombuffer(b"".join(reading.thumbnail for reading in readings), np.float32)
-    signatures["thumbnail"] = _stretch_contrast(thumbnails.reshape(len(readings), -1))
+    signatures["thumbnail"] = _stretch_contrast(_thumbnails(readings))
     # Deep gray may be in any unit. Deep colour has 16 bits, and must match its 8-bit copies.
     deep_colour = np.where(metadata["facts"]["colour"][:, None], (metadata["mean"] / 257).clip(0, 255), 128)
     signatures["mean_colour"] = np.rint(np.where(deep[:, None], deep_colour, metadata["mean"] * 255))

@@ -22,7 +22,8 @@ BYTES_PER_JOB = 2**22
 
 def pixel_cache(shape: Shape) -> RowCache:
     ranges = sorted((depth, tuple(ends)) for depth, ends in shape.ranges.items())
-    return RowCache(f"pixels-{storage.name_for(ranges)}", (shape.height, shape.width, shape.channels), np.uint8)
+    name = storage.name_for(ranges, float(shape.oversampling))
+    return RowCache(f"pixels-{name}", (shape.height, shape.width, shape.channels), np.uint8)
 
 
 def load_pixels(

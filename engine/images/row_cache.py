@@ -19,7 +19,7 @@ from numpy.typing import DTypeLike
 
 from imgtui.engine import storage
 from imgtui.engine.arrays import Array, find_last, in_batches
-from imgtui.engine.cache_limit import Lease, make_room
+from imgtui.engine.cache_limit import Lease, cache_limit, make_room
 from imgtui.engine.progress import Progress, Stage
 from imgtui.engine.text import size_in_words
 
@@ -86,6 +86,7 @@ class RowCache:
         """Rows in a `folder` of their own are no part of the cache, and outlive its versions."""
         cached = storage.cache() / "rows" / f"{name}-{'x'.join(map(str, shape))}-v{storage.CACHE_VERSION}"
         stem = folder / name if folder else cached
+        self.name = stem.name
         # Rows that are handed out refer to this object, and so keep the lease.
         self._lease = None if folder else Lease(stem)
         self._data = stem.with_suffix(".data")
@@ -213,6 +214,12 @@ class RowCache:
                 damaged = entries["checksum"][places[block]] != _checksums(keys[block], read(places[block]))
                 places[block[damaged]] = -1
         return places, read
+
+
+def room_to_spare() -> int:
+    """The bytes that may go to rows which nobody has asked for yet."""
+    free = shutil.disk_usage(storage.private_folder(storage.cache())).free - DISK_LEFT_FREE
+    return max(0, min(cache_limit(), free) // 2)
 
 
 def _checksums(keys: Array, rows: Array) -> Array:

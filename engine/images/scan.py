@@ -9,18 +9,25 @@ from imgtui.engine import storage
 from imgtui.engine.arrays import Array, find_last
 from imgtui.engine.cache_limit import make_room
 from imgtui.engine.errors import DamagedError
-from imgtui.engine.helper import in_parallel
-from imgtui.engine.images.decode import Shape
+from imgtui.engine.helper import LazyJobs, in_parallel
+from imgtui.engine.images.by_products import ByProducts, ShapeGuess
 from imgtui.engine.images.metadata import METADATA, QUICK_SIDE, Scan, read_metadata
-from imgtui.engine.images.pixels import pixel_cache, split_into_jobs
-from imgtui.engine.images.related.store import description_cache
+from imgtui.engine.images.pixels import split_into_jobs
 from imgtui.engine.images.signatures import SignatureIndex
 from imgtui.engine.images.walk import File
 from imgtui.engine.progress import Progress
 
 
-def scan_files(root: Path, files: Sequence[File], progress: Progress, *, describe: bool, cache_name: str = "") -> Scan:
-    """With `describe`, large photos are described as well, which spares the search for relatives a decode.
+def scan_files(
+    root: Path,
+    files: Sequence[File],
+    progress: Progress,
+    *,
+    describe: bool,
+    guess_shape: ShapeGuess | None = None,
+    cache_name: str = "",
+) -> Scan:
+    """`describe` spares the search for relatives a decode, and `guess_shape` spares training one.
 
     The cache holds the files of the last call, so a scan of other files in one folder needs a `cache_name`.
     """
@@ -31,22 +38,21 @@ def scan_files(root: Path, files: Sequence[File], progress: Progress, *, describ
 
     # An unreadable file keeps an empty stamp, and so is tried again each time.
     stale = np.flatnonzero((metadata["stamp"] != stamps).any(axis=1))
-    batches = [stale[part] for part in split_into_jobs(stamps[stale, 0].tolist())]
-    jobs = [([f"{root}/{paths[row]}" for row in rows], QUICK_SIDE, describe) for rows in batches]
+    by_products = ByProducts(root, paths, stale, describe, guess_shape)
+    parts = split_into_jobs((stamps[stale, 0] + by_products.cost).tolist())
+    batches = [stale[part] for part in parts]
+
+    def job(number: int) -> tuple[object, ...]:
+        return [f"{root}/{paths[row]}" for row in batches[number]], QUICK_SIDE, *by_products.wanted(parts[number].stop)
+
     errors: dict[int, str] = {}
     done = 0
-    for rows, scan in zip(batches, in_parallel(read_metadata, jobs), strict=True):
+    for rows, scan in zip(batches, in_parallel(read_metadata, LazyJobs(len(batches), job)), strict=True):
         scan.metadata["stamp"] = stamps[rows]
         scan.metadata["stamp"][list(scan.errors)] = 0
         metadata[rows] = scan.metadata
         errors |= {int(rows[position]): why for position, why in scan.errors.items()}
-        if scan.pixels is not None:
-            _, height, width, channels = scan.pixels.shape
-            file_hashes = np.delete(scan.metadata["signature"]["file"], list(scan.errors))
-            pixel_cache(Shape(width, height, channels)).add(file_hashes, scan.pixels)
-        if scan.descriptions:
-            file_hashes = scan.metadata["signature"]["file"][list(scan.descriptions)]
-            description_cache().add(file_hashes, np.stack(list(scan.descriptions.values())))
+        by_products.keep(scan)
         done += len(rows)
         progress("reading images", done, len(stale))
     if len(stale) > len(errors):
