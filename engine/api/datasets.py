@@ -1,5 +1,7 @@
 """Reading a folder, changing its split, and showing its pictures."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from imgtui.engine.images.archives import is_archive, source_of
 from imgtui.engine.images.decode import Shape
 from imgtui.engine.images.pixels import load_for_display
 from imgtui.engine.progress import Progress, no_progress
+from imgtui.engine.recipes.expected import expected_shape
 from imgtui.engine.recipes.settings import Settings
 
 __all__ = [
@@ -45,6 +48,7 @@ __all__ = [
     "list_readings",
     "load_for_display",
     "open_dataset",
+    "open_for_training",
     "retire_evaluated",
     "source_of",
     "split",
@@ -55,6 +59,14 @@ __all__ = [
 def inspect(data: Path | str, progress: Progress = no_progress, **settings: Any) -> Dataset:
     """Read a folder, and split it if it has no split. The settings are the data flags, as in `test_dir=...`."""
     return open_dataset(data, Settings.of(settings).split_options(), progress)
+
+
+def open_for_training(
+    data: Path | str, settings: Settings, progress: Progress, on_listed: Callable[[LabelledFiles], None] | None = None
+) -> Dataset:
+    """Of the photos that it has to read, it also keeps the pixels that a run with these settings will ask for."""
+    guess_shape = partial(expected_shape, settings)
+    return open_dataset(data, settings.split_options(), progress, on_listed=on_listed, guess_shape=guess_shape)
 
 
 def split(data: Path | str, *, restart: bool = False, progress: Progress = no_progress, **settings: Any) -> Dataset:

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from imgtui.engine.api.datasets import open_for_training
 from imgtui.engine.api.runs import report
 from imgtui.engine.dataset.dataset import Dataset
 from imgtui.engine.errors import ImgtuiError, InputError
 from imgtui.engine.gpus import gpus, has_gpu
-from imgtui.engine.holdout.splitting import open_dataset
 from imgtui.engine.jobs.ranks import launched_by_torchrun, train_under_torchrun
 from imgtui.engine.progress import Progress, no_progress
 from imgtui.engine.recipes.candidates import budget_seconds, listed
@@ -42,7 +42,7 @@ def start(
     """Start a run in a detached worker, and return at once."""
     standby = Standby()
     try:
-        dataset = open_dataset(data, settings.split_options(), progress)
+        dataset = open_for_training(data, settings, progress)
         return dataset, control.start(dataset, settings, confirmed_test, standby)
     finally:
         standby.dismiss()

@@ -22,6 +22,7 @@ from imgtui.engine.dataset.selection import Selection, select_images
 from imgtui.engine.dataset.shortcuts import find_shortcuts
 from imgtui.engine.dataset.statistics import darkness_problems, statistics_of
 from imgtui.engine.errors import InputError
+from imgtui.engine.helper import sharing_helpers
 from imgtui.engine.holdout import ledger
 from imgtui.engine.holdout.lineage import inherited_split, known_datasets, splits_elsewhere
 from imgtui.engine.holdout.placement import Bonds, History, place, with_a_relative_below
@@ -29,6 +30,7 @@ from imgtui.engine.holdout.predicted import PredictedImages, predicted_by_others
 from imgtui.engine.holdout.resplit import Resplit, apply_options, refuse_useless_resplit, small_test_problems
 from imgtui.engine.holdout.split_problems import split_problems
 from imgtui.engine.holdout.stored_split import StoredSplit, locked_split, split_file
+from imgtui.engine.images.by_products import ShapeGuess
 from imgtui.engine.images.related.store import keep_descriptions
 from imgtui.engine.progress import Progress, no_progress
 from imgtui.engine.text import some
@@ -46,6 +48,7 @@ def open_dataset(
     resplit: Resplit | None = None,
     save: bool = True,
     on_listed: Callable[[LabelledFiles], None] | None = None,
+    guess_shape: ShapeGuess | None = None,
 ) -> Dataset:
     """`options` has the fields of `SplitOptions` that the user set. The others are as stored with the split."""
     root = existing_folder(path, progress=progress)
@@ -54,8 +57,8 @@ def open_dataset(
         given["test_dir"] = str(existing_folder(given["test_dir"], "test folder", progress))
     if given.get("labels"):
         given["labels"] = label_source(root, given["labels"])
-    with locked_split(root):
-        stored, scanned = _load_and_scan(root, given, progress, on_listed)
+    with locked_split(root), sharing_helpers():
+        stored, scanned = _load_and_scan(root, given, progress, on_listed, guess_shape)
         before = replace(stored, entries=stored.entries.copy())
         apply_options(stored, given, resplit)
         stored.options = replace(stored.options, **scanned.labelled.choices)
@@ -79,12 +82,17 @@ def open_dataset(
 
 
 def _load_and_scan(
-    root: Path, given: Mapping[str, Any], progress: Progress, on_listed: Callable[[LabelledFiles], None] | None
+    root: Path,
+    given: Mapping[str, Any],
+    progress: Progress,
+    on_listed: Callable[[LabelledFiles], None] | None,
+    guess_shape: ShapeGuess | None,
 ) -> tuple[StoredSplit, ScannedFolder]:
     """A folder without a split of its own may inherit one, and with it the options to read it by."""
 
     def scan(stored: StoredSplit, *, has_a_split: bool = True) -> ScannedFolder:
-        return scan_dataset(root, stored.options.updated(given), progress, on_listed, has_a_split=has_a_split)
+        options = stored.options.updated(given)
+        return scan_dataset(root, options, progress, on_listed, has_a_split=has_a_split, guess_shape=guess_shape)
 
     if split_file(root).exists():
         stored = StoredSplit.load(split_file(root))

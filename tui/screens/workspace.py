@@ -11,7 +11,14 @@ from textual.containers import Container
 from textual.widgets import Footer, Static
 
 from imgtui.engine.api.basics import DamagedError, ImgtuiError, ProgressTracker, explain
-from imgtui.engine.api.datasets import Dataset, LabelledFiles, Reading, UndecidedLabels, list_readings, open_dataset
+from imgtui.engine.api.datasets import (
+    Dataset,
+    LabelledFiles,
+    Reading,
+    UndecidedLabels,
+    list_readings,
+    open_for_training,
+)
 from imgtui.engine.api.runs import Report, Run, RunState, all_runs, changes_since_last_run
 from imgtui.engine.api.settings import Settings
 from imgtui.engine.api.training import control, has_gpu
@@ -185,10 +192,10 @@ class Workspace(DatasetScreen[None]):
         def show_files(listed: LabelledFiles) -> None:
             session.listed = listed
 
-        options = session.settings.split_options()
+        settings = session.settings
         try:
             dataset = await in_thread(
-                lambda: open_dataset(session.folder, options, session.dataset_progress, on_listed=show_files)
+                lambda: open_for_training(session.folder, settings, session.dataset_progress, show_files)
             )
         except UndecidedLabels as error:
             session.dataset_error = error.cause
