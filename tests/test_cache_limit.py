@@ -66,7 +66,9 @@ def test_a_live_run_keeps_its_unpacked_archive_and_its_pixels(data, tmp_path):
     assert len(list(storage.cache().glob("archives/**/*.png"))) == 90
     assert [path.name for path in storage.cache().glob("rows/*8x8x3*.data")]
     command("stop", run.id)
-    assert clear_cache() > sum(path.stat().st_size for path in data.rglob("*.png"))
+    # The kernel drops a dying worker's locks one by one, so its lease may outlast its hold on the run.
+    freed, unpacked = [], sum(path.stat().st_size for path in data.rglob("*.png"))
+    wait_for(lambda: freed.append(clear_cache()) or sum(freed) > unpacked)
     assert not list(storage.cache().glob("archives/**/*.png"))
     assert len(engine.inspect(archive).manifest) == 90
 
