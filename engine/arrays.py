@@ -47,6 +47,11 @@ def connected_components(size: int, pairs: Array) -> Array:
 
 def stratified_sample(labels: Array, most: int, hashes: Array | None = None) -> Array:
     """The positions of a fixed sample in which each class has its share. `hashes` keep it steady as a set grows."""
+    return np.sort(stratified_order(labels, hashes)[:most])
+
+
+def stratified_order(labels: Array, hashes: Array | None = None) -> Array:
+    """All the positions, in a fixed order of which every beginning gives each class its share."""
     shuffled = np.random.RandomState(0).permutation(len(labels)) if hashes is None else np.argsort(hashes)
     by_class = np.argsort(labels[shuffled], kind="stable")
     sorted_labels = labels[shuffled[by_class]]
@@ -54,4 +59,4 @@ def stratified_sample(labels: Array, most: int, hashes: Array | None = None) -> 
     # From 0 to 1 within each class, so that the lowest values take from every class in proportion.
     depth = np.empty(len(labels))
     depth[by_class] = (rank_in_class + 0.5) / np.bincount(labels)[sorted_labels]
-    return np.sort(shuffled[np.argsort(depth, kind="stable")[:most]])
+    return np.asarray(shuffled[np.argsort(depth, kind="stable")])

@@ -71,6 +71,18 @@ def learning(curve: LearningCurve) -> Graph:
     return Graph("Would more pictures help?", "training images", "accuracy %", [line], x_ticks, y_ticks)
 
 
+def by_training_images(accuracies: Mapping[int, float], all_images: int) -> Graph:
+    """While a backbone reads them."""
+    points: list[Point] = [(images, 100 * accuracy) for images, accuracy in accuracies.items()]
+    percents = [percent for _, percent in points]
+    x_ticks = {float(tick): f"{tick:,}" for tick in (0, all_images // 2, all_images)}
+    y_ticks = _labelled(round_ticks(min(min(percents), max(percents) - 2), max(percents), about=4))
+    line = Line("validation", points, marks_points=True)
+    return Graph(
+        "The points before the last are provisional", "training images", "accuracy %", [line], x_ticks, y_ticks
+    )
+
+
 def by_epoch(title: str, y_label: str, training: Sequence[float | None], validation: Sequence[float | None]) -> Graph:
     def points(values: Sequence[float | None]) -> list[Point]:
         return [(epoch, value) for epoch, value in enumerate(values, 1) if value is not None and math.isfinite(value)]

@@ -8,7 +8,7 @@ from types import FrameType
 
 from imgtui.engine.api.basics import InputError, Stopped
 from imgtui.engine.api.datasets import Dataset, open_dataset
-from imgtui.engine.api.runs import QUEUED, WORST_SELECTION_SCORE, Epoch, Run, RunState, find_run
+from imgtui.engine.api.runs import QUEUED, WORST_SELECTION_SCORE, Epoch, Estimate, Run, RunState, find_run
 from imgtui.engine.api.runs import report as report_of
 from imgtui.engine.api.settings import Settings
 from imgtui.engine.api.training import Recipe, control, launched_by_torchrun, start, train_under_torchrun
@@ -159,13 +159,19 @@ class _RunPrinter:
         self._epoch_output = epoch_output
         self._progress = progress
         self._recipe: Recipe | None = None
+        self._estimate: Estimate | None = None
         self._trials_printed = 0
         self._notes_printed = 0
         self._epochs_printed = 0
         self._best_score = WORST_SELECTION_SCORE
 
     def print_news(self, state: RunState) -> None:
-        recipe_is_new = state.recipe is not None and self._recipe is None
+        if state.estimates and state.estimates[-1] != self._estimate and not state.epochs:
+            self._estimate = state.estimates[-1]
+            self._progress.clear()
+            err.line(phrases.provisional(self._estimate), "dim")
+
+        recipe_is_new = state.recipe is not None and self._recipe is None and not state.learned_partway
         new_notes = state.notes[self._notes_printed :]
         # A better candidate's epochs come all at once, and its line as a trial says enough.
         new_epochs = state.epochs[self._epochs_printed :] if recipe_is_new or state.recipe == self._recipe else []

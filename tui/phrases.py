@@ -10,7 +10,19 @@ from imgtui.engine.api.basics import ProgressState, count
 from imgtui.engine.api.datasets import TEST, VAL, Dataset, LabelledFiles
 from imgtui.engine.api.figures import figure_words
 from imgtui.engine.api.models import NO_TEST_SET, TestRequest
-from imgtui.engine.api.runs import QUEUED, STOPPED, Changes, Comparison, Epoch, Headline, Report, RunState, Score, words
+from imgtui.engine.api.runs import (
+    QUEUED,
+    STOPPED,
+    Changes,
+    Comparison,
+    Epoch,
+    Estimate,
+    Headline,
+    Report,
+    RunState,
+    Score,
+    words,
+)
 from imgtui.engine.api.settings import short_name
 
 EPOCH_HEADINGS = ("epoch", "train loss", "train acc", "val loss", "val acc", "gap", "time")
@@ -183,6 +195,8 @@ def how_it_ended(state: RunState) -> str:
         return "Stopped before the folds were done. The first model is kept."
     if state.status == STOPPED and state.standings.kept:
         return f"Stopped after {count(len(state.standings.trials), 'trial')}. The best so far is kept."
+    if state.status == STOPPED and state.learned_partway:
+        return f"Stopped after learning from {state.learned_partway:,} of {state.run.record.counts['train']:,} images."
     if state.status == STOPPED:
         return f"Stopped after {count(len(state.epochs), 'epoch')}, with a checkpoint."
     if state.live:
@@ -196,9 +210,16 @@ def waiting(state: RunState) -> str:
     return f"Waiting for another of your runs to free the device. {turn}."
 
 
+def provisional(estimate: Estimate) -> str:
+    figure = words.accuracy(estimate.headline, counted=True)
+    return f"Provisional accuracy is {figure}, after {count(estimate.learned, 'training image')}."
+
+
 def stopping(state: RunState) -> str:
     if state.status == QUEUED:
         return "Taking it out of the queue."
+    if state.estimates and not state.epochs:
+        return "Stopping, once the model so far has been measured on all of validation."
     return "Stopping, and keeping the best so far." if state.standings.kept else "Stopping, with a checkpoint."
 
 

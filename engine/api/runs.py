@@ -7,6 +7,7 @@ from imgtui.engine.metrics.answers import Answer
 from imgtui.engine.metrics.caveats import Caveat
 from imgtui.engine.metrics.comparison import Comparison
 from imgtui.engine.metrics.epoch import WORST_SELECTION_SCORE, Epoch
+from imgtui.engine.metrics.estimate import Estimate
 from imgtui.engine.metrics.result import Result
 from imgtui.engine.metrics.score import Headline, Score
 from imgtui.engine.progress import Progress, no_progress
@@ -30,6 +31,7 @@ __all__ = [
     "Changes",
     "Comparison",
     "Epoch",
+    "Estimate",
     "Headline",
     "Look",
     "Outcome",

@@ -2,33 +2,42 @@
 
 from dataclasses import replace
 
-from imgtui.engine.errors import UnavailableError
+from imgtui.engine.errors import Stopped, UnavailableError
 from imgtui.engine.holdout.usage import record_trial, record_use
 from imgtui.engine.jobs.active_run import RunLogger
-from imgtui.engine.jobs.stored_model import save_backbone
+from imgtui.engine.jobs.stored_model import save_backbone, save_calibration, save_weights
 from imgtui.engine.jobs.trial_folder import save_challengers
 from imgtui.engine.learn.choose import draft
 from imgtui.engine.learn.data import TrainData
 from imgtui.engine.learn.devices import Device
+from imgtui.engine.learn.early_figure import EarlyFigure, PartialModel
 from imgtui.engine.learn.networks import Classifier
 from imgtui.engine.learn.race import Choice, choose_model
+from imgtui.engine.metrics.estimate import Estimate
 from imgtui.engine.recipes.candidates import budget_seconds, has_lists, ladder, listed
 from imgtui.engine.recipes.catalog import MODELS, is_weights_file, members_of
 from imgtui.engine.recipes.recipe import Recipe
 from imgtui.engine.recipes.settings import Settings
 from imgtui.engine.recipes.trials import Standings
-from imgtui.engine.runs.events import RecipeChosen
+from imgtui.engine.runs.events import RecipeChosen, StoppedPartway
+from imgtui.engine.runs.run import Run
 
 
 def choose_first_model(logger: RunLogger, data: TrainData, device: Device) -> tuple[Recipe, Classifier]:
     """It logs the choice, and returns the model ready for its first step."""
     run = logger.run
-    own = run.settings.for_one_model()
-    if has_lists(own):
-        choice, rest = _first_listed(logger, data, device)
-    else:
-        choice, rest = choose_model(data, own, device, logger.progress_or_stop, logger.note), []
+    own, early = run.settings.for_one_model(), EarlyFigure(logger.log)
+    try:
+        if has_lists(own):
+            choice, rest = _first_listed(logger, data, device, early)
+        else:
+            choice, rest = choose_model(data, own, device, logger.progress_or_stop, logger.note, early), []
+    except Stopped:
+        if partial := early.model_so_far(data, logger.show_progress):
+            _keep_partial_model(logger, data, partial)
+        raise
     recipe, settings = choice.recipe, choice.settings
+    _remove_partial_model(run)
     if recipe.is_pretrained:
         save_backbone(run, recipe, choice.model)
     # Only now is it certain that the run has a model to learn with. Further seeds use the same images.
@@ -49,7 +58,26 @@ def choose_first_model(logger: RunLogger, data: TrainData, device: Device) -> tu
     return recipe, choice.model
 
 
-def _first_listed(logger: RunLogger, data: TrainData, device: Device) -> tuple[Choice, list[Settings]]:
+def _keep_partial_model(logger: RunLogger, data: TrainData, partial: PartialModel) -> None:
+    run, classifier = logger.run, partial.model.classifier
+    record_use(run.data_folder(), run.manifest)
+    _remove_partial_model(run)
+    save_backbone(run, partial.recipe, classifier)
+    save_weights(run, partial.recipe, classifier.own_state(), epoch=0)
+    save_calibration(run, partial.model.calibrator, partial.validation)
+    headline = data.validation_score(partial.validation.predicted).headline
+    logger.log(StoppedPartway(partial.recipe, Estimate(partial.learned, headline)))
+
+
+def _remove_partial_model(run: Run) -> None:
+    """An earlier stop may have left one, and a kill must not mix its files with the next model's."""
+    for file in (run.validation_file, run.weights_file, run.calibration_file, run.backbone_file):
+        file.unlink(missing_ok=True)
+
+
+def _first_listed(
+    logger: RunLogger, data: TrainData, device: Device, early: EarlyFigure
+) -> tuple[Choice, list[Settings]]:
     """The first of the user's candidates that can be had, and those after it."""
     candidates = listed(logger.run.settings.for_one_model())
     _refuse_unknown_models(candidates)
@@ -58,7 +86,7 @@ def _first_listed(logger: RunLogger, data: TrainData, device: Device) -> tuple[C
     while True:
         first, *candidates = candidates
         try:
-            return choose_model(data, first, device, logger.progress_or_stop, logger.note), candidates
+            return choose_model(data, first, device, logger.progress_or_stop, logger.note, early), candidates
         except UnavailableError as error:
             if not candidates:
                 raise

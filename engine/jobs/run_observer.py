@@ -2,6 +2,7 @@
 
 from imgtui.engine.errors import DamagedError
 from imgtui.engine.jobs.active_run import RunLogger
+from imgtui.engine.jobs.stored_model import save_weights
 from imgtui.engine.learn import tensors
 from imgtui.engine.learn.checkpoint import Checkpoint
 from imgtui.engine.learn.data import TrainData
@@ -41,7 +42,7 @@ class RunObserver(Observer):
 
     def save_best(self, epoch: int, weights: Tensors, validation: Predictions) -> None:
         if self._writes:
-            tensors.save(self._run.weights_file, weights, epoch=epoch, backbone=self._recipe.backbone_id)
+            save_weights(self._run, self._recipe, weights, epoch=epoch)
             self._run.save_validation(validation)
             self._logger.log(BestEpoch(epoch, self._data.validation_score(validation.predicted).headline))
 

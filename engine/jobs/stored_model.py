@@ -140,6 +140,10 @@ def save_backbone(run: Run, recipe: Recipe, untrained: Classifier) -> None:
             shutil.copy(shared, run.backbone_file)
 
 
+def save_weights(run: Run, recipe: Recipe, weights: tensors.Tensors, *, epoch: int) -> None:
+    tensors.save(run.weights_file, weights, epoch=epoch, backbone=recipe.backbone_id)
+
+
 def save_calibration(run: Run, calibrator: Calibrator, validation: Predictions) -> None:
     run.save_validation(validation)
     save_calibrator(run, calibrator)

@@ -20,7 +20,7 @@ from imgtui.engine.learn.choose import embed_together
 from imgtui.engine.learn.data import TrainData
 from imgtui.engine.learn.devices import Device
 from imgtui.engine.learn.fit import fit, train_epochs
-from imgtui.engine.learn.models import new_model
+from imgtui.engine.learn.models import head_predictions, new_model
 from imgtui.engine.runs.events import DeviceChosen, Trained
 from imgtui.engine.runs.holdout_request import request_test_after_training
 from imgtui.engine.runs.state import RunState
@@ -65,7 +65,7 @@ def train_run(logger: RunLogger, device: Device) -> None:
 
 def _train_first_model(logger: RunLogger, state: RunState, data: TrainData, device: Device) -> None:
     run, group, progress = logger.run, device.group, logger.progress_or_stop
-    recipe, model = state.recipe, None
+    recipe, model = None if state.learned_partway else state.recipe, None
     if group.size > 1 and not group.broadcast(recipe is not None):
         with contextlib.suppress(UnavailableError):  # The leader meets it again, and may have another candidate.
             embed_together(data, run.settings, device, progress)
@@ -80,6 +80,9 @@ def _train_first_model(logger: RunLogger, state: RunState, data: TrainData, devi
     if not group.is_leader:
         train_epochs(data, recipe, device, observer, model)
         return
+    if recipe.is_pretrained and not run.weights_file.exists():
+        # The first epoch of fine-tuning may take minutes, and a stop within it keeps this.
+        observer.save_best(0, model.own_state(), head_predictions(data, recipe, model, device.alone()))
     fitted = fit(data, recipe, device, observer, model)
     save_calibration(run, fitted.model.calibrator, fitted.validation)
     Search(logger, data, device.alone()).record_first(fitted, recipe)

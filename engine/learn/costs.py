@@ -47,7 +47,7 @@ def estimate_cost(data: TrainData, recipe: Recipe, model: Classifier, device: De
     on_device = device.put(torch.from_numpy(batch))
     picture = _seconds(lambda: infer_batch(lambda pictures: [model(pictures)], on_device)[0].cpu()) / len(batch)
     rough_picture = picture * (BFLOAT16_SHARE if device.fast_dtype == torch.bfloat16 else 1)
-    measured = len(data.val_rows) + len(data.measured_train_rows(pretrained=recipe.is_pretrained))
+    measured = len(data.val_rows) + len(data.measured_train_rows(recipe.tune))
 
     before = 0.0
     if recipe.is_pretrained:

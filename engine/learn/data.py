@@ -16,8 +16,9 @@ from imgtui.engine.images.row_cache import Rows
 from imgtui.engine.metrics.score import Score
 from imgtui.engine.progress import Progress
 
-# How many training images each epoch's training figures are measured on.
-MEASURED_IF_PRETRAINED, MEASURED = 200, 1000
+# How many training images each epoch's training figures are measured on, by what is tuned. Measuring is in float32,
+# which doubles a backbone's work, and a head on a frozen one gets nearly all of them right.
+MEASURED = {"head": 48, "last": 200, "all": 200, None: 1000}
 
 
 @dataclass(frozen=True)
@@ -86,17 +87,15 @@ class TrainData:
         """The images whose features are computed in float32, since the run's model is measured on them."""
         if self._exact_rows is not None:
             return self._exact_rows
-        return np.union1d(self.measured_train_rows(pretrained=True), self.val_rows)
+        return np.union1d(self.measured_train_rows("head"), self.val_rows)
 
     def sample_of_train(self, most: int) -> Array:
         return np.asarray(self.train_rows[stratified_sample(self.labels[self.train_rows], most)])
 
-    def measured_train_rows(self, *, pretrained: bool) -> Array:
+    def measured_train_rows(self, tune: str | None) -> Array:
         """The training images that each epoch's training figures are measured on."""
-        # Measuring is in float32, which doubles a backbone's work.
-        most = MEASURED_IF_PRETRAINED if pretrained else MEASURED
         rows = self.train_rows
-        return np.asarray(rows[stratified_sample(self.labels[rows], most, self.manifest.file_hashes[rows])])
+        return np.asarray(rows[stratified_sample(self.labels[rows], MEASURED[tune], self.manifest.file_hashes[rows])])
 
     def validation_score(self, predicted: Array) -> Score:
         rows = self.val_rows

@@ -18,7 +18,7 @@ from imgtui.engine.learn.devices import Device
 from imgtui.engine.learn.inference import infer_batch, inference_batch_size
 from imgtui.engine.learn.joined import Joined
 from imgtui.engine.learn.loader import read_ahead
-from imgtui.engine.learn.networks import Classifier
+from imgtui.engine.learn.networks import Body, Classifier
 from imgtui.engine.learn.process_group import ProcessGroup
 from imgtui.engine.progress import Progress
 from imgtui.engine.recipes.recipe import Augmentation, Recipe
@@ -42,17 +42,20 @@ class Embedder:
     progress: Progress
     # The ranks that share the work. All of them must then make the same calls.
     group: ProcessGroup = field(default_factory=ProcessGroup)
+    # Each body's form in bfloat16. It is slow to make, so copies of this embedder share it.
+    _in_bfloat16: dict[Body, Callable[[Tensor], Tensor]] = field(default_factory=dict, repr=False)
 
     @property
     def caches_early(self) -> bool:
         """Whether training can start from the cached outputs of the backbone's frozen part."""
         return self.recipe.tune == "last" and not self.recipe.augmentation and self.model.body.caches_early
 
-    def early_outputs(self) -> Rows:
+    def early_outputs(self, positions: Array | None = None) -> Rows:
+        positions = self._all_rows if positions is None else positions
         shape = self.recipe.shape
         example = self.device.put(torch.zeros(1, shape.height, shape.width, shape.channels, dtype=torch.uint8))
         (output,) = infer_batch(lambda pictures: [self.model.early(pictures)], example)
-        return self._cached("early", "embedding", self._all_rows, self.model.early, row_shape=tuple(output.shape[1:]))
+        return self._cached("early", "embedding", positions, self.model.early, row_shape=tuple(output.shape[1:]))
 
     def features(self, positions: Array | None = None) -> Rows:
         """For these images, or for all. They are in float32 for those that figures are measured on."""
@@ -60,7 +63,7 @@ class Embedder:
         if members := self._members:
             return side_by_side([member.features(positions) for member in members], np.float32)
         if self.caches_early:
-            early = self.early_outputs()
+            early = self.early_outputs(positions)
             return self._cached("features", "embedding", positions, self.model.body.late, source=early)
         if not self._has_bfloat16:
             return self._cached("features", "embedding", positions, self.model.features)
@@ -71,12 +74,13 @@ class Embedder:
         ]
         return concatenate_rows(parts, np.float32, order=np.argsort(np.argsort(is_measured, kind="stable")))
 
-    def share_not_cached(self) -> float:
+    def share_not_cached(self, positions: Array | None = None) -> float:
         """Of the work that `features` would do."""
         if members := self._members:
-            return max(member.share_not_cached() for member in members)
+            return max(member.share_not_cached(positions) for member in members)
         cached = np.concatenate([self._cache(kind).keys() for kind in ("features", "halved")])
-        return float(1 - np.isin(self.data.manifest.file_hashes, cached).mean())
+        file_hashes = self.data.manifest.file_hashes[self._all_rows if positions is None else positions]
+        return float(1 - np.isin(file_hashes, cached).mean())
 
     def view_features(self, positions: Array, view: View) -> Rows:
         return self.rough_features(positions, "embedding augmented views", view)
@@ -110,12 +114,10 @@ class Embedder:
     def _has_bfloat16(self) -> bool:
         return self.device.fast_dtype == torch.bfloat16
 
-    @cached_property
-    def _body_in_bfloat16(self) -> Callable[[Tensor], Tensor]:
-        return self.model.body.in_bfloat16()
-
     def _features_in_bfloat16(self, pictures: Tensor) -> Tensor:
-        return self._body_in_bfloat16(self.model.normalised(pictures))
+        if self.model.body not in self._in_bfloat16:
+            self._in_bfloat16[self.model.body] = self.model.body.in_bfloat16()
+        return self._in_bfloat16[self.model.body](self.model.normalised(pictures))
 
     def _cached(
         self,
@@ -128,16 +130,17 @@ class Embedder:
         source: Rows | None = None,
         view: View | None = None,
     ) -> Rows:
-        """What `function` gives for the images at `positions`, from their pixels or from another `source`."""
+        """What `function` gives for the images at `positions`, from their pixels or from their rows in `source`."""
         recipe, device, file_hashes = self.recipe, self.device, self.data.manifest.file_hashes
         batch_size = inference_batch_size(recipe.shape, device)
 
-        def compute(wanted: Array) -> Iterator[Array]:
+        def compute(chosen: Array) -> Iterator[Array]:
+            wanted = positions[chosen]
             batches = in_batches(wanted, batch_size)
             if source is None:
                 inputs = self.data.stream_pixels(recipe.shape, wanted, batch_size, in_turns=device.is_cpu)
             else:
-                inputs = (source[batch] for batch in batches)
+                inputs = (source[batch] for batch in in_batches(chosen, batch_size))
             for batch, loaded in zip(batches, read_ahead(inputs), strict=True):
                 # Kernels round differently for other batch sizes, and a row must not depend on when it was made.
                 padded = np.resize(np.arange(len(batch)), batch_size)
@@ -147,14 +150,15 @@ class Embedder:
                 (output,) = infer_batch(lambda pictures: [function(pictures)], rows)
                 yield output[: len(batch)].cpu().numpy()
 
-        def cached(wanted: Array) -> Rows:
-            return cache.rows(file_hashes[wanted], lambda missing: compute(wanted[missing]), stage, self.progress)
+        def cached(chosen: Array) -> Rows:
+            keys = file_hashes[positions[chosen]]
+            return cache.rows(keys, lambda missing: compute(chosen[missing]), stage, self.progress)
 
-        cache = self._cache(kind, row_shape, view)
+        cache, everything = self._cache(kind, row_shape, view), np.arange(len(positions))
         if self.group.size > 1:
             with self.group.together():
-                cached(positions[self.group.rank :: self.group.size])
-        return cached(positions)
+                cached(everything[self.group.rank :: self.group.size])
+        return cached(everything)
 
     def _cache(self, kind: str, row_shape: tuple[int, ...] | None = None, view: View | None = None) -> RowCache:
         recipe, device_type = self.recipe, self.device.torch_device.type

@@ -76,7 +76,7 @@ class _EpochLoop:
         self._group = device.group
         self._observer = observer
         self._trainer = trainer
-        self._measured_rows = data.measured_train_rows(pretrained=recipe.is_pretrained)
+        self._measured_rows = data.measured_train_rows(recipe.tune)
         self._position = Position()
 
     def run(self) -> None:

@@ -2,16 +2,18 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from imgtui.engine.learn.data import TrainData
-from imgtui.engine.learn.devices import Device
+from imgtui.engine.learn.devices import Device, full_precision
 from imgtui.engine.learn.features import Embedder
 from imgtui.engine.learn.layout import is_safe_in_channels_last
 from imgtui.engine.learn.networks import Body, Classifier, Reference, Scratch, to_float
 from imgtui.engine.learn.pretrained import load_backbone, rebuild_backbone
 from imgtui.engine.learn.ridge import fit_head
-from imgtui.engine.progress import Progress
+from imgtui.engine.metrics.result import Predictions
+from imgtui.engine.progress import Progress, no_progress
 from imgtui.engine.recipes.recipe import Recipe
 
 
@@ -51,10 +53,17 @@ def prepare_model(model: Classifier, data: TrainData, recipe: Recipe, device: De
     if recipe.is_pretrained:
         features = Embedder(model, recipe, data, device, progress).features()
         progress("fitting the head", 0, 0)
-        head = fit_head(features, model.body.widths, data, device, balance=recipe.balance)
-        fitted = {"centre": head.centre, "scale": head.scale, "linear.weight": head.weight, "linear.bias": head.bias}
-        model.load_state_dict(fitted, strict=False)
+        fit_head(features, model.body.widths, data, device, balance=recipe.balance).load_into(model)
     elif isinstance(model.body, Scratch):
         rows = data.sample_of_train(max(1, 2**19 // (recipe.shape.width * recipe.shape.height)))
         pixels = torch.from_numpy(data.pixels(recipe.shape, progress)[rows]).to(device.torch_device)
         model.body.learn_whitening(model.normalised(to_float(pixels)))
+
+
+@full_precision()
+def head_predictions(data: TrainData, recipe: Recipe, model: Classifier, device: Device) -> Predictions:
+    """On validation, of a backbone that has its fitted head and has not been trained yet."""
+    features = Embedder(model, recipe, data, device, no_progress).features(data.val_rows)
+    logits = model.head(device.put(torch.from_numpy(features[np.arange(len(data.val_rows))])))
+    confidence, predicted = logits.softmax(dim=1).cpu().max(dim=1)
+    return Predictions(predicted.int().numpy(), confidence.numpy())

@@ -9,9 +9,10 @@ import numpy as np
 
 from imgtui.engine.arrays import Array, stratified_sample
 from imgtui.engine.errors import UnavailableError
-from imgtui.engine.learn.choose import choose_recipe, complete_recipe, draft, load_candidate
+from imgtui.engine.learn.choose import complete_recipe, draft, load_candidate
 from imgtui.engine.learn.data import TrainData
 from imgtui.engine.learn.devices import Device
+from imgtui.engine.learn.early_figure import EarlyFigure
 from imgtui.engine.learn.examples import load_examples
 from imgtui.engine.learn.features import Embedder
 from imgtui.engine.learn.models import prepare_model
@@ -56,9 +57,14 @@ class Choice:
 
 
 def choose_model(
-    data: TrainData, settings: Settings, device: Device, progress: Progress, note: Callable[[str], None]
+    data: TrainData,
+    settings: Settings,
+    device: Device,
+    progress: Progress,
+    note: Callable[[str], None],
+    early: EarlyFigure,
 ) -> Choice:
-    race = _Race(data, settings, device, progress)
+    race = _Race(data, settings, device, progress, early)
     if settings.model or settings.tune or settings.pooling:
         return race.choice(settings)
     if draft(data, settings, device).is_pretrained:
@@ -74,13 +80,22 @@ class _Race:
     settings: Settings
     device: Device
     progress: Progress
+    early: EarlyFigure
 
     @property
     def _scratch(self) -> Settings:
         return replace(self.settings, model="scratch")
 
     def choice(self, settings: Settings, why: str = "", losers: tuple[Trial, ...] = ()) -> Choice:
-        recipe, model = choose_recipe(self.data, settings, self.device, self.progress)
+        recipe, model = load_candidate(self.data, settings, self.device, self.progress)
+        return self._completed(settings, recipe, model, why, losers)
+
+    def _completed(
+        self, settings: Settings, recipe: Recipe, model: Classifier, why: str, losers: tuple[Trial, ...]
+    ) -> Choice:
+        if recipe.is_pretrained:
+            self.early.embed(Embedder(model, recipe, self.data, self.device, self.progress))
+        recipe = complete_recipe(self.data, recipe, model, self.device, self.progress)
         return Choice(named(settings, recipe), replace(recipe, why=why or recipe.why), model, losers)
 
     def on_small_pictures(self, note: Callable[[str], None]) -> Choice:
@@ -105,8 +120,7 @@ class _Race:
         why = f"on a sample, dinov2 scored {score.balanced_accuracy:.0%} and a short trial from scratch {figure}"
         if 1 - score.balanced_accuracy > (1 - HANDICAP) * (1 - scratch.balanced_accuracy):
             return self.choice(self._scratch, why, (_dropped(named(frozen, recipe), score, began),))
-        recipe = complete_recipe(data, recipe, model, self.device, self.progress)
-        return Choice(named(frozen, recipe), replace(recipe, why=why), model, (scratch,))
+        return self._completed(frozen, recipe, model, why, (scratch,))
 
     def on_photos(self) -> Choice:
         """A backbone can be blind to just what tells two classes apart, such as left from right."""
@@ -141,7 +155,10 @@ class _Race:
 
     def _frozen_score(self, sample: TrainData, recipe: Recipe, model: Classifier) -> Score:
         rows: Array = np.concatenate([sample.train_rows, sample.val_rows])
-        features = Embedder(model, recipe, self.data, self.device, self.progress).features(rows)
+        divided = self.data.divided(sample.train_rows, sample.val_rows)
+        embedder = Embedder(model, recipe, divided, self.device, self.progress)
+        self.early.embed(embedder)
+        features = embedder.features(rows)
         head = fit_head(features, model.body.widths, sample.only_its_rows(), self.device, balance=recipe.balance)
         logits = head.logits(features[np.arange(len(sample.train_rows), len(rows))])
         return sample.validation_score(logits.argmax(dim=1).numpy())

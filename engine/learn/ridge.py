@@ -15,6 +15,7 @@ from imgtui.engine.arrays import Array, in_batches, stratified_sample
 from imgtui.engine.images.row_cache import Rows
 from imgtui.engine.learn.data import TrainData
 from imgtui.engine.learn.devices import Device, full_precision
+from imgtui.engine.learn.networks import Classifier
 from imgtui.engine.metrics.evidence import class_weights
 
 # For features whose squares add up to about 1.
@@ -38,6 +39,10 @@ class Head:
 
     def logits(self, features: Array) -> Tensor:
         return ((torch.from_numpy(features) - self.centre) * self.scale) @ self.weight.T + self.bias
+
+    def load_into(self, model: Classifier) -> None:
+        tensors = {"centre": self.centre, "scale": self.scale, "linear.weight": self.weight, "linear.bias": self.bias}
+        model.load_state_dict(tensors, strict=False)
 
 
 @dataclass(frozen=True)
@@ -94,10 +99,18 @@ def cross_validate(
 
 
 @full_precision()
-def fit_head(features: Rows, widths: list[int], data: TrainData, device: Device, *, balance: bool) -> Head:
+def fit_head(
+    features: Rows,
+    widths: list[int],
+    data: TrainData,
+    device: Device,
+    *,
+    balance: bool,
+    images_for_settings: int = MAX_IMAGES,
+) -> Head:
     """From the training images alone."""
     rows, labels = data.train_rows, data.labels
-    sample = sample_to_cross_validate(data, rows)
+    sample = sample_to_cross_validate(data, rows, images_for_settings)
     # Only the head's own settings rest on this, so without families enough it may go by single images.
     groups = data.manifest.groups[sample] if has_families_enough(data, sample) else sample
     best = cross_validate(features[sample], widths, labels[sample], groups, balance=balance)

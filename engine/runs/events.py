@@ -11,6 +11,7 @@ from typing import Any
 
 from imgtui.engine import storage
 from imgtui.engine.metrics.epoch import Epoch
+from imgtui.engine.metrics.estimate import Estimate
 from imgtui.engine.metrics.score import Headline
 from imgtui.engine.recipes.recipe import Recipe
 from imgtui.engine.recipes.trials import Standings
@@ -45,13 +46,22 @@ class RecipeChosen:
 
 
 @dataclass(frozen=True)
+class StoppedPartway:
+    """The run keeps a head that has learned from some of the training images. Resuming makes the model anew."""
+
+    recipe: Recipe
+    # It is measured on all of validation.
+    estimate: Estimate
+
+
+@dataclass(frozen=True)
 class ModelReplaced:
     """A better candidate takes the run's place. Its recipe and its epochs follow."""
 
 
 @dataclass(frozen=True)
 class BestEpoch:
-    """The best epoch so far, whose weights are on disk. In format 1, epoch 0 is a head before fine-tuning."""
+    """The best epoch so far, whose weights are on disk. Epoch 0 is a backbone with its fitted head."""
 
     epoch: int
     headline: Headline
@@ -90,6 +100,8 @@ Event = (
     | DeviceChosen
     | Standings
     | ModelReplaced
+    | Estimate
+    | StoppedPartway
     | RecipeChosen
     | Epoch
     | BestEpoch
@@ -112,6 +124,10 @@ def _to_json(event: Event) -> dict[str, Any]:
             return {"event": "standings", **event.to_json()}
         case ModelReplaced():
             return {"event": "replaced"}
+        case Estimate():
+            return {"event": "estimate", **event.to_json()}
+        case StoppedPartway():
+            return {"event": "partway", "plan": event.recipe.to_json(), **event.estimate.to_json()}
         case RecipeChosen():
             return {"event": "planned", "plan": event.recipe.to_json()}
         case Epoch():
@@ -147,6 +163,10 @@ def _from_json(stored: dict[str, Any]) -> Event:
             return Standings.from_json(stored)
         case "replaced":
             return ModelReplaced()
+        case "estimate":
+            return Estimate.from_json(stored)
+        case "partway":
+            return StoppedPartway(Recipe.from_json(stored["plan"]), Estimate.from_json(stored))
         case "planned":
             return RecipeChosen(Recipe.from_json(stored["plan"]))
         case "epoch":

@@ -115,6 +115,9 @@ def _selection(report: Report, recipe: Recipe) -> list[str]:
         if state.standings.candidates > 1:
             sentences.append("Each fold used the candidate that scored best on the images of the other folds.")
         sentences.append("The final model was then trained in the same way on all the folds.")
+    elif state.best_epoch == 0 and not state.trained:
+        learned = f", fitted to {count(state.learned_partway, 'training image')}," if state.learned_partway else ""
+        sentences.append(f"The run was stopped before its first epoch, and the linear classifier{learned} was kept.")
     else:
         stopped = "" if state.trained else f"Training was stopped after {count(len(state.epochs), 'epoch')}. "
         sentences.append(f"{stopped}The weights of epoch {state.best_epoch} were kept, as the best on validation.")

@@ -108,6 +108,7 @@ class Report:
             "trials": [trial.to_json() for trial in state.standings.trials],
             "why": state.standings.why or (state.recipe.why if state.recipe else ""),
             "best_epoch": state.best_epoch,
+            "learned_partway": state.learned_partway,
             "validation": self._validation_json(extras),
             "cross_validation": self._held_out_json(extras) if self.cross_validation else None,
             "learning_curve": curve.to_json() if curve else None,

@@ -11,6 +11,7 @@ from imgtui.engine.errors import DamagedError
 from imgtui.engine.holdout.looks import LookSummary
 from imgtui.engine.metrics.caveats import UNCHECKED
 from imgtui.engine.metrics.epoch import Epoch
+from imgtui.engine.metrics.estimate import Estimate
 from imgtui.engine.metrics.score import Headline
 from imgtui.engine.progress import ProgressState
 from imgtui.engine.recipes.recipe import Recipe
@@ -28,6 +29,7 @@ from imgtui.engine.runs.events import (
     Queued,
     RecipeChosen,
     Started,
+    StoppedPartway,
     Trained,
 )
 from imgtui.engine.runs.heartbeat import Beat, heartbeat_is_fresh, last_beat_time, read_beat
@@ -46,6 +48,9 @@ class RunState:
         self.hardware: DeviceChosen | None = None
         self.standings = Standings()
         self.recipe: Recipe | None = None
+        self.estimates: list[Estimate] = []
+        # How many training images the model has learned from, if the run was stopped before it had read them all.
+        self.learned_partway: int | None = None
         self.epochs: list[Epoch] = []
         self.best_epoch: int | None = None
         self.validation: Headline | None = None
@@ -188,7 +193,16 @@ class RunState:
                 self.standings = event
             case ModelReplaced():
                 self.recipe, self.epochs, self.best_epoch, self.validation = None, [], None, None
+                self.estimates = []
+            case Estimate():
+                # A resumed worker starts from the first images again.
+                self.estimates = [*(each for each in self.estimates if each.learned < event.learned), event]
+            case StoppedPartway():
+                self.recipe, self.learned_partway = event.recipe, event.estimate.learned
+                self.best_epoch, self.validation = 0, event.estimate.headline
             case RecipeChosen():
+                if self.learned_partway:
+                    self.learned_partway = self.best_epoch = self.validation = None
                 self.recipe = event.recipe
             case Epoch():
                 # A resumed worker may log an epoch again.

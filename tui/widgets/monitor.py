@@ -12,9 +12,9 @@ from textual.widgets import Static
 from imgtui.engine.api.runs import QUEUED, Outcome, RunState, Trial, words
 from imgtui.engine.api.settings import short_name
 from imgtui.engine.api.training import gpus
-from imgtui.tui import phrases, trial_phrases
+from imgtui.tui import graphs, phrases, trial_phrases
 from imgtui.tui.background import in_thread
-from imgtui.tui.widgets.chart import Chart, Curve, Mark
+from imgtui.tui.widgets.chart import Chart, Curve, Mark, Plot
 from imgtui.tui.widgets.table import BORDER_HEIGHT, HEADING_HEIGHT, Table
 from imgtui.tui.widgets.text import ACCENT, BAD, GOOD, MUTED, WARNING, Part, bar, cell, clamp, lines, text
 
@@ -38,6 +38,7 @@ class _CurvesVersion:
 
     run_id: str
     status: str
+    estimates: int
     epochs: int
     best_epoch: int | None
     trials: int
@@ -58,6 +59,7 @@ class Monitor(Vertical):
         with Horizontal(id="curves"):
             yield Chart(text("loss  ", legend), id="loss")
             yield Chart(text("accuracy %  ", legend), id="accuracy")
+            yield Plot(id="estimates")
         yield Table(empty="No epoch has finished yet.")
 
     def show(self, state: RunState) -> None:
@@ -75,11 +77,24 @@ class Monitor(Vertical):
         pace.update(self._progress_line(state), layout=False)
 
         version = _CurvesVersion(
-            state.run.id, state.status, len(state.epochs), state.best_epoch, len(state.standings.trials)
+            state.run.id,
+            state.status,
+            len(state.estimates),
+            len(state.epochs),
+            state.best_epoch,
+            len(state.standings.trials),
         )
         if self._curves_are_due(version, state.seconds):
             is_another_run = self._drawn is None or self._drawn.run_id != version.run_id
-            self._draw_curves(state)
+            # A frozen backbone has done its learning before the first epoch, so its epochs' curves are flat.
+            is_frozen = state.recipe is not None and state.recipe.tune == "head"
+            shows_estimates = bool(state.estimates) and (is_frozen or not state.epochs)
+            self.set_class(shows_estimates, "estimates")
+            self.set_class(shows_estimates and not state.epochs, "no-epochs")
+            if shows_estimates:
+                self._draw_estimates(state)
+            else:
+                self._draw_curves(state)
             shows_trials = state.standings.candidates > 1 and state.standings.kept is not None
             self.set_class(shows_trials, "trials")
             if shows_trials:
@@ -100,7 +115,7 @@ class Monitor(Vertical):
             or drawn.trials != version.trials
         ):
             return True
-        if drawn.epochs == 0 and version.epochs > 0:
+        if drawn.epochs == 0:
             return True
         interval = SECONDS_BETWEEN_CURVES if run_seconds > YOUNG_RUN_SECONDS else SECONDS_BETWEEN_CURVES_WHILE_YOUNG
         return time.monotonic() - self._drawn_at > interval
@@ -136,6 +151,13 @@ class Monitor(Vertical):
         room = self.size.width - 3 - text(stage, figures).cell_length  # Less the padding and a space.
         bar_width = clamp(room, MIN_BAR_WIDTH, MAX_BAR_WIDTH)
         return text(stage, " ", bar(progress.done, progress.total, bar_width), figures)
+
+    def _draw_estimates(self, state: RunState) -> None:
+        all_images = state.run.record.counts["train"]
+        accuracies = {estimate.learned: estimate.headline.accuracy for estimate in state.estimates}
+        if state.validation:
+            accuracies[state.learned_partway or all_images] = state.validation.accuracy
+        self.query_one(Plot).show(graphs.by_training_images(dict(sorted(accuracies.items())), all_images))
 
     def _draw_curves(self, state: RunState) -> None:
         epochs = state.epochs
@@ -208,6 +230,8 @@ def _lead(state: RunState) -> Part:
         return f"{phrases.waiting(state)} You can leave meanwhile. x cancels it, and 5 reorders the queue."
     if state.live and state.standings.candidates > 1 and (best := trial_phrases.best_so_far(state)):
         return text((best, "bold"), " x keeps it and stops.")
+    if state.live and state.estimates and (not score or state.learned_partway):
+        return text((phrases.provisional(state.estimates[-1]), "bold"), " x keeps this model and stops.")
     if state.live and score:
         return f"Training. Validation accuracy so far is {words.accuracy(score)}.", "bold"
     if state.live:
