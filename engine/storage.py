@@ -9,8 +9,8 @@ import fcntl
 import hashlib
 import json
 import os
+import secrets
 import stat
-import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -54,21 +54,47 @@ def open_private(path: Path, flags: int = 0) -> IO[bytes]:
 
 
 @contextmanager
-def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once it is whole. A `durable` one survives a power cut too."""
-    descriptor, partial = tempfile.mkstemp(dir=private_folder(path.parent), prefix=f".{path.name}.", suffix=".part")
+def written_beside(target: Path, *, overwrite: bool = True) -> Iterator[Path]:
+    """A path to write, which becomes `target` at the end. After a failure, whatever was there is unchanged."""
+    # The target's own name may be as long as a name can be.
+    partial = target.with_name(f".{target.name[:48]}.{secrets.token_hex(4)}.part")
     try:
-        with os.fdopen(descriptor, "wb") as file:
+        yield partial
+        if overwrite:
+            partial.replace(target)
+        else:
+            _link_or_rename(partial, target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _link_or_rename(partial: Path, target: Path) -> None:
+    """A link, unlike a rename, refuses a name that was taken meanwhile. Not every file system has links."""
+    try:
+        target.hardlink_to(partial)
+    except OSError:
+        if os.path.lexists(target):
+            raise FileExistsError from None
+        partial.rename(target)
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
+    """A private file that takes the place of `path` once it is whole. A `durable` one survives a power cut too."""
+    private_folder(path.parent)
+    try:
+        with written_beside(path) as partial, open(partial, "xb", opener=_privately) as file:
             yield file
             if durable:
                 file.flush()
-                os.fsync(descriptor)
-        Path(partial).replace(path)
+                os.fsync(file.fileno())
     except OSError as error:
         error.filename = str(path)
         raise
-    finally:
-        Path(partial).unlink(missing_ok=True)
+
+
+def _privately(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
 
 
 def write_all(file: IO[bytes], content: bytes) -> None:

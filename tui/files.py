@@ -3,13 +3,13 @@
 import contextlib
 import errno
 import os
-import secrets
 import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
 from imgtui.engine.api.basics import ImgtuiError, InputError
+from imgtui.engine.api.storage import written_beside
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -33,21 +33,12 @@ def writing(path: Path, *, overwrite: bool) -> Iterator[TextIO]:
 
 @contextlib.contextmanager
 def _beside(path: Path, overwrite: bool) -> Iterator[TextIO]:
-    # Not named after `path`, whose name may be as long as a name can be.
-    partial = path.with_name(f".imgtui-{secrets.token_hex(4)}.part")
-    try:
-        with partial.open("x", encoding="utf-8", newline="") as file:
-            if overwrite and path.exists():
-                _copy_permissions(path, partial)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if overwrite:
-            partial.replace(path)
-        else:
-            _link_or_rename(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with written_beside(path, overwrite=overwrite) as partial, partial.open("x", encoding="utf-8", newline="") as file:
+        if overwrite and path.exists():
+            _copy_permissions(path, partial)
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _copy_permissions(old: Path, new: Path) -> None:
@@ -57,13 +48,3 @@ def _copy_permissions(old: Path, new: Path) -> None:
         os.chown(new, -1, status.st_gid)
     with contextlib.suppress(OSError):
         new.chmod(stat.S_IMODE(status.st_mode))
-
-
-def _link_or_rename(partial: Path, path: Path) -> None:
-    """A link, unlike a rename, refuses a name that was taken meanwhile. Not every file system has links."""
-    try:
-        path.hardlink_to(partial)
-    except OSError:
-        if os.path.lexists(path):
-            raise FileExistsError from None
-        partial.rename(path)

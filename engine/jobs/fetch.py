@@ -166,7 +166,7 @@ def _read_list(folder: Path) -> dict[str, _Carried]:
 
 def _write_list(folder: Path, listed: dict[str, _Carried]) -> None:
     document = {"format": storage.FORMAT, "weights": [each.to_json() for each in listed.values()]}
-    with hub.written_beside(folder / LIST_FILE) as partial:
+    with storage.written_beside(folder / LIST_FILE) as partial:
         partial.write_text(storage.to_json(document, indent=1), encoding="utf-8")
 
 

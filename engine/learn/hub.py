@@ -5,11 +5,9 @@ import hashlib
 import io
 import os
 import re
-import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import wait
-from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
@@ -88,9 +86,12 @@ def install(config: Any, source: Path, name: str, commit: str, digest: str, prog
     repo, _, revision = config.hf_hub_id.partition("@")
     folder = Path(constants.HF_HUB_CACHE).absolute() / f"models--{repo.replace('/', '--')}"
     blob, path = folder / "blobs" / digest, folder / "snapshots" / commit / name
+    reference = folder / "refs" / (revision or "main")
     try:
+        for file in (path, reference):
+            file.parent.mkdir(parents=True, exist_ok=True)
         copy_checked(source, blob, digest, progress)
-        with written_beside(path) as partial:
+        with storage.written_beside(path) as partial:
             try:
                 partial.symlink_to(os.path.relpath(blob, path.parent))
             except OSError:  # Not every file system has symbolic links.
@@ -98,7 +99,7 @@ def install(config: Any, source: Path, name: str, commit: str, digest: str, prog
         # The client remembers a file that the hub once lacked.
         (folder / ".no_exist" / commit / name).unlink(missing_ok=True)
         # Last, since this is what leads `download` to the file.
-        with written_beside(folder / "refs" / (revision or "main")) as partial:
+        with storage.written_beside(reference) as partial:
             partial.write_text(commit, encoding="ascii")
     except OSError as error:
         if not _DISK_TROUBLE.search(str(error)) or error.filename == str(source):
@@ -112,7 +113,8 @@ def copy_checked(source: Path, target: Path, digest: str, progress: Progress) ->
     size = source.stat().st_size
     stage = Stage(f"copying the weights ({size_in_words(size)})", counts_images=False)
     checksum = hashlib.sha256()
-    with source.open("rb") as original, written_beside(target) as partial, partial.open("wb") as copy:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with source.open("rb") as original, storage.written_beside(target) as partial, partial.open("wb") as copy:
         while chunk := original.read(2**22):
             checksum.update(chunk)
             copy.write(chunk)
@@ -121,18 +123,6 @@ def copy_checked(source: Path, target: Path, digest: str, progress: Progress) ->
             raise ChecksumError
         copy.flush()
         os.fsync(copy.fileno())  # A stick may be pulled out as soon as the command ends.
-
-
-@contextmanager
-def written_beside(target: Path) -> Iterator[Path]:
-    """A path that is renamed to `target` at the end. Unlike imgtui's own files, weights are not made private."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
-    try:
-        yield partial
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _in_the_cache(config: Any) -> tuple[str, Path] | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from imgtui.engine.dataset.dataset import Dataset
 from imgtui.engine.dataset.folds import refuse_too_many_folds
-from imgtui.engine.dataset.manifest import TEST, TRAIN, VAL
+from imgtui.engine.dataset.manifest import TEST, TRAIN, VAL, Manifest
 from imgtui.engine.dataset.relatives import find_identical
 from imgtui.engine.errors import InputError
 from imgtui.engine.holdout.request import refuse_unusable_test
@@ -32,19 +32,18 @@ def prepare(dataset: Dataset, settings: Settings, confirmed_test: str | None = N
         raise InputError(dataset.refusal)
     for candidate in listed(settings):
         draft_recipe(candidate, dataset.statistics, dataset.manifest.counts(TRAIN), gpu=False)
-    refuse_impossible_folds(dataset, settings)
+    images = with_training_only(dataset)
+    if settings.folds:
+        refuse_impossible_folds(images, settings.folds)
     if confirmed_test:
         refuse_unusable_test(dataset, reuse=confirmed_test == "reuse")
-    return store.stage(dataset, settings, confirmed_test)
+    return store.stage(dataset, images, settings, confirmed_test)
 
 
-def refuse_impossible_folds(dataset: Dataset, settings: Settings) -> None:
-    if not settings.folds:
-        return
-    images = with_training_only(dataset)
+def refuse_impossible_folds(images: Manifest, folds: int) -> None:
     groups = images.groups[(images.splits != TEST) & images.may_be_scored]
-    refuse_too_many_folds(groups, settings.folds)
-    if len(groups) * len(dataset.classes) > MAX_PROBABILITIES:
+    refuse_too_many_folds(groups, folds)
+    if len(groups) * len(images.classes) > MAX_PROBABILITIES:
         raise InputError(
             f"--folds keeps a probability for each image and class, and at most {MAX_PROBABILITIES:,}. This dataset "
             "has more. Leave --folds out, and raise --val-fraction if validation is too small."

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from imgtui.engine.errors import InputError, LockedError
+from imgtui.engine.errors import LockedError
 from imgtui.engine.holdout.request import RunUnderTest, TestRequest, request_dataset_test, request_folder_test
 from imgtui.engine.progress import Progress, no_progress
 from imgtui.engine.runs.late_audit import audit_of
@@ -19,9 +19,6 @@ def request_test(run: Run, test_dir: Path | str | None = None, progress: Progres
 
 def request_test_after_training(run: Run, test_dir: Path | str | None, progress: Progress) -> TestRequest:
     """For the run's own worker too, which is live while it tests."""
-    validation = run.held_out()
-    if not validation:
-        raise InputError(f"Run {run.label} ended before its first epoch, so it has no model. Resume it first.")
     under_test = RunUnderTest(
         id=run.id,
         label=run.label,
@@ -29,7 +26,7 @@ def request_test_after_training(run: Run, test_dir: Path | str | None, progress:
         lineage=run.record.lineage,
         manifest=run.manifest,
         options=run.record.split_options,
-        validation=validation,
+        validation=run.existing_held_out(),
         shortcuts=audit_of(run, progress).shortcuts,
     )
     if test_dir:

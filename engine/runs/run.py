@@ -140,6 +140,12 @@ class Run:
         """The result to decide by."""
         return self.cross_validation() or self.validation()
 
+    def existing_held_out(self) -> Result:
+        result = self.held_out()
+        if not result:
+            raise InputError(f"Run {self.label} ended before its first epoch, so it has no model. Resume it first.")
+        return result
+
     def own_answers(self) -> Predictions:
         """What the run's model says of the validation images. With folds it has learned them, so this is no figure."""
         if not self.cross_validation_file.exists():

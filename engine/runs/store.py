@@ -13,7 +13,7 @@ from imgtui.engine.dataset.manifest import Manifest
 from imgtui.engine.errors import DamagedError, InputError
 from imgtui.engine.holdout.evaluation import keep_looks
 from imgtui.engine.holdout.lineage import known_datasets
-from imgtui.engine.holdout.usage import count_relabelled, with_training_only
+from imgtui.engine.holdout.usage import count_relabelled
 from imgtui.engine.recipes.settings import Settings
 from imgtui.engine.runs.audit import Audit
 from imgtui.engine.runs.record import Record
@@ -34,8 +34,11 @@ def backbones_folder() -> Path:
     return storage.home() / "backbones"
 
 
-def stage(dataset: Dataset, settings: Settings, confirmed_test: str | None = None) -> Run:
-    """A new run under a hidden name. Its worker publishes it, so that no run is ever seen without one."""
+def stage(dataset: Dataset, images: Manifest, settings: Settings, confirmed_test: str | None = None) -> Run:
+    """A new run under a hidden name. Its worker publishes it, so that no run is ever seen without one.
+
+    `images` is the dataset's manifest, with those marked that are for training only.
+    """
     _remove_abandoned()
     left_out = [problem for problem in dataset.problems if problem.left_out]
     record = Record(
@@ -55,7 +58,7 @@ def stage(dataset: Dataset, settings: Settings, confirmed_test: str | None = Non
         earlier_seeds=[],
         audit=Audit.of(dataset),
     )
-    return _write(record, with_training_only(dataset))
+    return _write(record, images)
 
 
 def stage_repeat(run: Run, settings: Settings) -> Run | None:

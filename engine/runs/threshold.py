@@ -21,10 +21,7 @@ def held_out_of_ended(run: Run) -> Result:
     """What a threshold or a learning curve is made from. While the run trains, that may still change."""
     if RunState(run, epochs=False).live:
         raise InputError(still_training(run))
-    result = run.held_out()
-    if not result:
-        raise InputError(f"Run {run.label} ended before its first epoch, so it has no model. Resume it first.")
-    return result
+    return run.existing_held_out()
 
 
 def refuse_too_large(result: Result) -> None:

@@ -102,7 +102,7 @@ def why_validation_is_optimistic(report: Report) -> list[str]:
             "Each image was scored by a model that had not seen it. The final model has learned from them all."
         ]
         if unscored := int((~report.run.manifest.may_be_scored).sum()):
-            sentences.append(f"{count(unscored, 'image')} were labelled with a prediction in view, and are not scored.")
+            sentences.append(f"Not scored: {count(unscored, 'image')} that you labelled with a prediction in view.")
         if runs > max(1, len(report.state.standings.trials)):
             sentences.append(f"{runs:,} runs and trials have used these images, so the best of them is optimistic.")
     changed, kind = record.relabelled, "held-out" if record.settings.folds else "validation"
