@@ -103,7 +103,10 @@ def pictures_to_label(dataset: Dataset, folder: Path | None) -> list[str]:
     files = [file for file in files if os.path.relpath(file, dataset.root) not in known]
     if not files:
         raise InputError("Each of these pictures has a label already. Choose a folder of new ones.")
-    return random.Random(0).sample(files, min(len(files), MAX_POOL))
+    labeller = Labeller(dataset)
+    if not (with_a_group := labeller.with_a_known_group(files)):
+        labeller.refuse_unknown_groups(files)
+    return random.Random(0).sample(with_a_group, min(len(with_a_group), MAX_POOL))
 
 
 def read_pool(run: Run, files: list[str], progress: Progress = no_progress) -> Pool:

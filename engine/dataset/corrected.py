@@ -5,7 +5,6 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -48,17 +47,30 @@ class _Overlay:
     left_out: list[int] = field(default_factory=list)
 
 
+class _Witnesses:
+    """Says which class a step's witnesses have today, in the user's own files."""
+
+    def __init__(self, labelled: LabelledFiles, file_hashes: Array) -> None:
+        self._class_of = dict(zip(file_hashes.tolist(), labelled.class_names, strict=True))
+
+    def agreed_class(self, step: Step, name: str) -> str | None:
+        votes = Counter(self._class_of[each] for each in step.witnesses.get(name, []) if each in self._class_of)
+        return next((today for today, number in votes.items() if number >= AGREEMENT * votes.total()), None)
+
+
 def apply_corrections(
     scanned: ScannedFolder, steps: list[Step], options: SplitOptions, placer: Placer, progress: Progress
 ) -> tuple[ScannedFolder, list[Corrected]]:
     """It changes `scanned.labelled`. A sealed picture keeps the label that the user's own files give it."""
-    steps = [step for step in steps if step.reading == reading_of(options)]
     if not steps:
         return scanned, []
     labelled = scanned.labelled
-    paths = [file.path for file in labelled.files]
-    signatures, splits = placer(paths, scanned.metadata["signature"])
-    latest = _latest(steps, labelled, signatures, options)
+    witnesses = _Witnesses(labelled, scanned.metadata["signature"]["file"])
+    steps = _about_these_labels(steps, labelled, witnesses, options)
+    if not steps:
+        return scanned, []
+    signatures, splits = placer([file.path for file in labelled.files], scanned.metadata["signature"])
+    latest = _latest(steps, labelled, witnesses, options)
     matches = _matches(signatures, [each.correction for each in latest])
     matches[list(scanned.errors)] = -1
 
@@ -76,16 +88,32 @@ def apply_corrections(
     return overlay.scanned, sorted(overlay.found, key=lambda each: each.time)
 
 
-def _latest(steps: list[Step], labelled: LabelledFiles, signatures: Array, options: SplitOptions) -> list[Corrected]:
+def _about_these_labels(
+    steps: list[Step], labelled: LabelledFiles, witnesses: _Witnesses, options: SplitOptions
+) -> list[Step]:
+    """The same labels may come from a new source, such as a table of the folders' classes. Other steps rest."""
+    reading = reading_of(options)
+    kept, resting = [], set[int]()
+    for step in steps:
+        is_another_column = step.column in labelled.columns
+        if step.reading == reading or (
+            not is_another_column and all(witnesses.agreed_class(step, name) == name for name in step.witnesses)
+        ):
+            kept.append(step)
+        else:
+            resting.update(each.hashes[2] for each in step.corrections)
+    if resting:
+        labelled.remarks.append(f"Not in use: your {count(len(resting), 'decision')} in imgtui about other labels.")
+    return kept
+
+
+def _latest(
+    steps: list[Step], labelled: LabelledFiles, witnesses: _Witnesses, options: SplitOptions
+) -> list[Corrected]:
     """The last correction of each picture, oldest first, under the names that its classes have today."""
     known = ClassNames(sorted(set(labelled.class_names)))
     merged_into = {old.casefold(): new.casefold() for old, new in options.merged_into.items()}
     latest: dict[int, Corrected] = {}
-
-    @cache  # Each key is a step, and most have the same witnesses.
-    def votes_of(witnesses: tuple[int, ...]) -> Counter[str]:
-        rows = find_last(np.array(witnesses, np.uint64), signatures["file"])
-        return Counter(labelled.class_names[row] for row in rows[rows >= 0].tolist())
 
     def today(name: str | None, step: Step) -> str | None:
         if name is None:
@@ -93,9 +121,7 @@ def _latest(steps: list[Step], labelled: LabelledFiles, signatures: Array, optio
         if len({merged_into.get(old.casefold(), old.casefold()) for old in step.merged.get(name, [])}) > 1:
             return f"{name} (merged)"  # Which of its parts was meant, nobody has said.
         # The witnesses come first, since another class may have taken the name.
-        votes = votes_of(tuple(step.witnesses.get(name, [])))
-        agreed = (new for new, number in votes.items() if number >= AGREEMENT * votes.total())
-        return next(agreed, known.find(name) or name)
+        return witnesses.agreed_class(step, name) or known.find(name) or name
 
     for step in steps:
         names = {name: today(name, step) for name in (None, *step.witnesses)}
@@ -152,6 +178,8 @@ def _add(overlay: _Overlay, new: list[Corrected], classes: set[str], options: Sp
         correction, lapsed = logged.correction, ""
         if not (file := finder.find(correction)):
             lapsed = "the picture is gone"
+        elif correction.label and lacks_its_group(file.path, labelled, options):
+            lapsed = f'the table has no row that gives its "{options.group_by_column}"'
         elif correction.label in classes:
             files.append(file)
             names.append(str(correction.label))
@@ -168,6 +196,11 @@ def _add(overlay: _Overlay, new: list[Corrected], classes: set[str], options: Sp
     errors = scanned.errors | {len(labelled.files) + row: why for row, why in scan.errors.items()}
     labelled.add(files, names, [TRAIN] * len(files))
     overlay.scanned = replace(scanned, metadata=np.concatenate([scanned.metadata, scan.metadata]), errors=errors)
+
+
+def lacks_its_group(path: str, labelled: LabelledFiles, options: SplitOptions) -> bool:
+    """For a new picture. Without a row in the table, it may be of a patient who is in the test."""
+    return bool(options.group_by_column) and path not in labelled.unlabelled_cells
 
 
 class _Finder:
@@ -221,8 +254,9 @@ def _tell(labelled: LabelledFiles, found: list[Corrected]) -> None:
 
 
 def decided_and_added(found: list[Corrected], paths: list[str]) -> tuple[Array, Array]:
-    """Which of these pictures have any decision, and which have their only label from one."""
+    """Which of these pictures have their label from a decision, and which have no other."""
     actions = {each.correction.path: each.correction.action for each in found if not each.lapsed}
+    actions = {path: action for path, action in actions.items() if action != "keep"}
     if not actions:
         return np.zeros(len(paths), bool), np.zeros(len(paths), bool)
     return np.array([path in actions for path in paths]), np.array([actions.get(path) == "add" for path in paths])

@@ -14,7 +14,7 @@ from typing import Any
 
 from imgtui.engine import storage
 from imgtui.engine.arrays import Array
-from imgtui.engine.dataset.options import SplitOptions
+from imgtui.engine.dataset.options import FOLDER_COLUMN, SplitOptions
 from imgtui.engine.images.signatures import HASHES
 
 
@@ -63,7 +63,7 @@ class Step:
     """What one key or one command did, and so what one undo takes back."""
 
     corrections: list[Correction]
-    # Which labels of the dataset were in use. Under another column or depth, they answer another question.
+    # Which labels of the dataset were in use. Under another column or depth, they may answer another question.
     reading: list[str | None]
     # For each class that it names, the file hashes of some of its pictures, to find it by if it is renamed.
     witnesses: dict[str, list[int]]
@@ -71,6 +71,10 @@ class Step:
     merged: dict[str, list[str]]
     id: str = field(default_factory=lambda: secrets.token_hex(6))
     time: float = field(default_factory=time.time)
+
+    @property
+    def column(self) -> str | None:
+        return self.reading[0]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -94,8 +98,13 @@ def hashes_of(signature: Array) -> tuple[int, int, int]:
     return file, pixels, origin
 
 
+def column_of(options: SplitOptions) -> str | None:
+    """The column of a table that gives the labels, if one does."""
+    return None if options.label_column == FOLDER_COLUMN else options.label_column
+
+
 def reading_of(options: SplitOptions) -> list[str | None]:
-    return [options.label_column, options.label_pattern, options.class_depth]
+    return [column_of(options), options.label_pattern, options.class_depth, options.labels]
 
 
 class CorrectionLog:

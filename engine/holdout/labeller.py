@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from imgtui.engine.arrays import Array, rows_of_each
+from imgtui.engine.dataset.corrected import lacks_its_group
 from imgtui.engine.dataset.corrections import Correction, CorrectionLog, Step, hashes_of, reading_of
 from imgtui.engine.dataset.dataset import Dataset
 from imgtui.engine.dataset.labelling import label_dataset
-from imgtui.engine.dataset.labels import ClassNames
+from imgtui.engine.dataset.labels import ClassNames, LabelledFiles
 from imgtui.engine.dataset.manifest import TEST
 from imgtui.engine.errors import InputError, LockedError
 from imgtui.engine.holdout.lineage import known_datasets
@@ -89,8 +90,23 @@ class Labeller:
             "your own files."
         )
 
+    def with_a_known_group(self, paths: list[str]) -> list[str]:
+        """Those of these new pictures that may be labelled. The paths are absolute, or relative to the dataset."""
+        root, options = self.dataset.root, self.dataset.options
+        if not options.group_by_column:
+            return paths
+        return [path for path in paths if not lacks_its_group(os.path.relpath(root / path, root), self._own, options)]
+
+    def refuse_unknown_groups(self, paths: list[str]) -> None:
+        if unknown := sorted(set(paths) - set(self.with_a_known_group(paths))):
+            raise InputError(
+                f'The table gives no "{self.dataset.options.group_column}" for {some(unknown, 3)}, and it may be one '
+                "of the test's. Put each new picture into the dataset, and give it a row. Its label may stay empty."
+            )
+
     def record(self, corrections: Sequence[Correction]) -> None:
         """As one step. Each comes from `picture`, with its `label` replaced. Once this returns, no kill loses them."""
+        self.refuse_unknown_groups([each.path for each in corrections if each.action == "add"])
         names = {name for each in corrections for name in (each.original, each.label) if name}
         witnesses = {name: self._witnesses.get(name, []) for name in names}
         options = self.dataset.options
@@ -142,8 +158,12 @@ class Labeller:
     @cached_property
     def _own_labels(self) -> dict[str, str]:
         """By path. A picture can have a label and still not be in use, as when it conflicts with its twin's."""
-        labelled = label_dataset(self.dataset.root, self.dataset.options, no_progress, has_a_split=True)
-        return {file.path: name for file, name in zip(labelled.files, labelled.class_names, strict=True)}
+        return {file.path: name for file, name in zip(self._own.files, self._own.class_names, strict=True)}
+
+    @cached_property
+    def _own(self) -> LabelledFiles:
+        """The dataset as the user's own files give it."""
+        return label_dataset(self.dataset.root, self.dataset.options, no_progress, has_a_split=True)
 
 
 def _signature_of(file: Path) -> Array:

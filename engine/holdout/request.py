@@ -21,8 +21,10 @@ from imgtui.engine.dataset.shortcuts import Shortcut
 from imgtui.engine.errors import InputError, LockedError
 from imgtui.engine.holdout import spent
 from imgtui.engine.holdout.looks import Look, look_files
+from imgtui.engine.holdout.own_labels import as_labelled_for
 from imgtui.engine.holdout.predicted import PredictedImages, predicted_by_others
 from imgtui.engine.holdout.splitting import open_dataset
+from imgtui.engine.holdout.usage import passed_over
 from imgtui.engine.images.signatures import SignatureIndex
 from imgtui.engine.images.thumbnails import SURE_DISTANCE
 from imgtui.engine.metrics import verdict
@@ -68,6 +70,8 @@ class TestRequest:
     # None if the user has turned the search off.
     relatives: Relatives | None
     left_out: dict[str, int]
+    # The share of the pictures that a review had taken out of those which the test was drawn from.
+    passed_over: float = 0.0
 
     @property
     def total(self) -> int:
@@ -119,7 +123,7 @@ class TestRequest:
                 "or later choices may follow the model."
             )
             caveats.append(Caveat("predicted_before", message, serious=predicted > MAX_PREDICTED * len(rows)))
-        return caveats
+        return caveats + verdict.drawn_after_a_review(self.passed_over)
 
     def foreseen_caveats(self, *, reuse: bool) -> list[Caveat]:
         """Those that the user can be told before a look is spent."""
@@ -139,7 +143,7 @@ def refuse_unusable_test(dataset: Dataset, *, reuse: bool) -> None:
 
 def request_dataset_test(run: RunUnderTest, root: Path, progress: Progress) -> TestRequest:
     """The test images that the run's dataset has today."""
-    dataset = open_dataset(root, progress=progress)
+    dataset = as_labelled_for(run.options, run.manifest, open_dataset(root, progress=progress), progress)
     options = replace(dataset.options, group_by=dataset.options.group_by or run.options.group_by)
     test = dataset.manifest.only(TEST)
     label_in_run = np.full(len(test.classes), -1, np.int32)
@@ -152,7 +156,9 @@ def request_dataset_test(run: RunUnderTest, root: Path, progress: Progress) -> T
     left_out["of a class that the run does not know"] = int((test.labels < 0).sum())
     keep_relatives = options.keeps_own_split_whole and "test" in dataset.own_splits
     known = test.labels >= 0
-    return _request(run, dataset.root, test.take(known), disguised[known], options, keep_relatives, left_out, progress)
+    test, disguised = test.take(known), disguised[known]
+    request = _request(run, dataset.root, test, disguised, options, keep_relatives, left_out, progress)
+    return replace(request, passed_over=passed_over(dataset.root, request.candidates))
 
 
 def request_folder_test(run: RunUnderTest, folder: Path | str, progress: Progress) -> TestRequest:

@@ -8,6 +8,7 @@ from imgtui.engine.dataset.dataset import Dataset
 from imgtui.engine.dataset.manifest import TEST, UNSPLIT, Manifest
 from imgtui.engine.dataset.problems import Problem
 from imgtui.engine.errors import InputError
+from imgtui.engine.holdout.claims import is_claimed
 from imgtui.engine.holdout.stored_split import StoredSplit
 from imgtui.engine.text import as_flag, count, flag
 
@@ -38,7 +39,13 @@ def apply_options(stored: StoredSplit, given: Mapping[str, Any], resplit: Respli
             f"Runs have used this split, which was made with {was}. To change it, run `imgtui split DATA --redeal` "
             f"with the new {' and '.join(flags.values())}: no image that a run has used will be sealed."
         )
-    if resplit or not (options.places_like(stored.options) or stored.runs):
+    is_kept = options.places_like(stored.options) or stored.runs or is_claimed(stored.root)
+    if changed and is_kept and not resplit:
+        raise InputError(
+            f"A run is about to train on this split, and another {' and '.join(map(flag, changed))} would move its "
+            "images. `imgtui queue` shows it: stop it, or keep the split as it is."
+        )
+    if resplit or not is_kept:
         stored.entries["split"] = UNSPLIT
     if resplit:
         stored.seed += 1

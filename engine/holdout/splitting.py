@@ -24,6 +24,7 @@ from imgtui.engine.dataset.statistics import darkness_problems, statistics_of
 from imgtui.engine.errors import InputError
 from imgtui.engine.helper import sharing_helpers
 from imgtui.engine.holdout import ledger
+from imgtui.engine.holdout.first_labels import relabelled_since_first_use, share_passed_over
 from imgtui.engine.holdout.lineage import inherited_split, known_datasets, splits_elsewhere
 from imgtui.engine.holdout.placement import Bonds, History, place, with_a_relative_below
 from imgtui.engine.holdout.predicted import PredictedImages, predicted_by_others
@@ -143,7 +144,10 @@ def _split(
     history = _history(stored, selection, resplit)
     # A label that was given in imgtui may be a model's opinion, so it never becomes the test's truth.
     is_decided, is_added = decided_and_added(corrected, selection.paths)
-    history = replace(history, unsealable=history.unsealable | is_decided, predicted=history.predicted | is_added)
+    is_changed = is_decided | relabelled_since_first_use(history.entries, selection, options)
+    history = replace(history, unsealable=history.unsealable | is_changed, predicted=history.predicted | is_added)
+    if resplit is Resplit.EVERYTHING:
+        stored.passed_over = share_passed_over(stored, history.entries[is_changed & ~is_added], selection, corrected)
     history.entries["split"][is_added & (history.entries["split"] == VAL)] = TRAIN
     entries = history.entries
     refusal = None if stored.keeps_families else _refusal_if_leaking(entries, selection)
@@ -210,7 +214,7 @@ def _history(stored: StoredSplit, selection: Selection, resplit: Resplit | None)
     predicted &= predicted.mean() <= MAX_PREDICTED_BY_OTHERS
     predicted[rows] |= PredictedImages.of(stored.lineage).among(signatures[rows])
     if resplit is Resplit.EVERYTHING:
-        return History(entries, (ledger.count_looks(signatures) > 0) | (entries["suggested_label"] != 0), predicted)
+        return History(entries, ledger.count_looks(signatures) > 0, predicted)
     return History(entries, entries["used"].copy(), predicted)
 
 

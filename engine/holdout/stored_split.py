@@ -59,6 +59,8 @@ class StoredSplit:
     runs: int = 0
     # Whether related pictures are known to be on one side. Format 1 looked only for near-copies.
     keeps_families: bool = True
+    # The share of the pictures that a review had changed or removed at the last restart, which could seal none of them.
+    passed_over: float = 0.0
     # One path and one ENTRY for each image.
     paths: list[str] = field(default_factory=list)
     entries: Array = field(default_factory=lambda: np.zeros(0, ENTRY))
@@ -75,6 +77,7 @@ class StoredSplit:
             seed=header["seed"],
             runs=header["runs"],
             keeps_families=header["format"] > 1 and header["keeps_families"],
+            passed_over=header.get("passed_over", 0.0),
             paths=columns["paths"],
             entries=columns["entries"].view(ENTRY),
             added=columns.get("added", np.zeros(0, np.uint64)),
@@ -88,6 +91,7 @@ class StoredSplit:
             "seed": self.seed,
             "runs": self.runs,
             "keeps_families": self.keeps_families,
+            "passed_over": self.passed_over,
             "images": len(self.signatures_inside()),
             "saved": time.time(),
         }

@@ -1,7 +1,5 @@
 """Recording, in a stored split, what has been done with its images."""
 
-import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,9 +9,10 @@ from imgtui.engine.arrays import Array
 from imgtui.engine.dataset.corrected import changed_among, decided_and_added
 from imgtui.engine.dataset.dataset import Dataset
 from imgtui.engine.dataset.manifest import TEST, TRAIN, VAL, Manifest
-from imgtui.engine.dataset.renames import renamed
+from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.errors import DamagedError, InputError
 from imgtui.engine.holdout import ledger, spent
+from imgtui.engine.holdout.first_labels import first_labels, label_hashes
 from imgtui.engine.holdout.predicted import PredictedImages
 from imgtui.engine.holdout.stored_split import StoredSplit, changing_split, split_file
 from imgtui.engine.images.signatures import SignatureIndex
@@ -49,8 +48,8 @@ def count_relabelled(dataset: Dataset, *, folds: bool = False) -> Relabelled:
     used = dataset.manifest.only(TRAIN, VAL)
     stored = StoredSplit.load(split_file(dataset.root))
     entries = stored.entries[stored.track(used.paths, used.signatures)]
-    labels = _label_hashes(used.classes)[used.labels]
-    changed = np.isin(used.splits, scored) & (_first_labels(entries, used) != labels)
+    labels = label_hashes(used.classes, dataset.options)[used.labels]
+    changed = np.isin(used.splits, scored) & (first_labels(entries, labels) != labels)
     accepted, left_out = changed_among(dataset.corrected, scored)
     as_suggested = [
         entries["suggested_label"][row] == labels[row] or used.paths[row] in accepted for row in np.flatnonzero(changed)
@@ -66,7 +65,8 @@ def record_use(root: Path, manifest: Manifest) -> None:
         used, rows = used.take(rows >= 0), rows[rows >= 0]
         if (stored.entries["split"][rows] == TEST).any():
             raise InputError("The split has changed since this run was made, and seals some of its images. Start anew.")
-        stored.entries["first_label"][rows] = _first_labels(stored.entries[rows], used)
+        labels = label_hashes(used.classes, stored.options)[used.labels]
+        stored.entries["first_label"][rows] = first_labels(stored.entries[rows], labels)
         stored.entries["used"][rows] = True
         stored.runs += 1
 
@@ -100,11 +100,22 @@ def sealed_today(root: Path, signatures: Array) -> Array:
         return np.ones(len(signatures), bool)
 
 
-def record_suggestions(root: Path, signatures: Array, labels: list[str]) -> None:
+def passed_over(root: Path, test: Manifest) -> float:
+    """The share of the pictures that a review had changed or removed, before a restart drew this test from the rest."""
+    stored = StoredSplit.load(split_file(root))
+    if not stored.passed_over:
+        return 0.0
+    rows = stored.track(test.paths, test.signatures)
+    entries = stored.entries[rows[rows >= 0]]
+    sealed_by_a_restart = (entries["first_label"] != 0) & (entries["folder_split"] != TEST)
+    return stored.passed_over if sealed_by_a_restart.any() else 0.0
+
+
+def record_suggestions(root: Path, signatures: Array, labels: list[str], options: SplitOptions) -> None:
     """Remember suggested labels, so that a report can count the ones that the user took."""
     with changing_split(root) as stored:
         rows = SignatureIndex(stored.signatures).find_same(signatures)
-        stored.entries["suggested_label"][rows[rows >= 0]] = _label_hashes(labels)[rows >= 0]
+        stored.entries["suggested_label"][rows[rows >= 0]] = label_hashes(labels, options)[rows >= 0]
 
 
 def retire_evaluated(dataset: Dataset) -> int:
@@ -119,19 +130,3 @@ def retire_evaluated(dataset: Dataset) -> int:
         entries["retired"][evaluated] = True
         entries["split"][evaluated] = TRAIN
     return int(evaluated.sum())
-
-
-def _first_labels(entries: Array, images: Manifest) -> Array:
-    """Each image's label when a run first used it, under the name that the class has today."""
-    classes = _label_hashes(images.classes)
-    labels = classes[images.labels]
-    first = np.where(entries["first_label"] == 0, labels, entries["first_label"])
-    for old, new in renamed(first, labels, np.setdiff1d(first, classes)).items():
-        if new not in entries["first_label"]:
-            first[first == old] = new
-    return first
-
-
-def _label_hashes(names: Sequence[str]) -> Array:
-    # Never 0, which stands for no label.
-    return np.array([zlib.crc32(name.encode()) | 1 for name in names], "<u4")

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from imgtui.engine.dataset.manifest import SPLITS
+from imgtui.engine.arrays import Array
+from imgtui.engine.dataset.manifest import SPLITS, Manifest
 from imgtui.engine.holdout.usage import record_suggestions, sealed_today
 from imgtui.engine.images.row_cache import LazyRows, Rows
 from imgtui.engine.jobs.stored_model import load_train_data, stored_recipe
@@ -28,11 +29,12 @@ def find_suspects(run: Run, progress: Progress = no_progress) -> list[Suspect]:
     manifest, names = data.manifest, data.manifest.classes
     features = unbiased_features(run, data, device, progress)
     every_row = np.arange(len(manifest))
-    groups = manifest.groups if has_families_enough(data, every_row) else every_row
+    groups = _judged_together(manifest) if has_families_enough(data, every_row) else every_row
     opinion = second_opinions(features, manifest.labels, groups, sample_to_cross_validate(data, every_row), progress)
     rows = np.flatnonzero(opinion.disputes_label & ~sealed_today(data.root, manifest.signatures))
     rows = rows[np.argsort(opinion.confidence_in_label[rows], kind="stable")]
-    record_suggestions(data.root, manifest.signatures[rows], [names[label] for label in opinion.predicted[rows]])
+    suggested = [names[label] for label in opinion.predicted[rows]]
+    record_suggestions(data.root, manifest.signatures[rows], suggested, run.record.split_options)
     return [
         Suspect(
             path=manifest.paths[row],
@@ -45,6 +47,14 @@ def find_suspects(run: Run, progress: Progress = no_progress) -> list[Suspect]:
         )
         for row in rows
     ]
+
+
+def _judged_together(images: Manifest) -> Array:
+    """The families. One that holds most of a class is taken apart, or the probe would hardly know that class."""
+    family_and_class = images.groups.astype(np.int64) * len(images.classes) + images.labels
+    _, part, sizes = np.unique(family_and_class, return_inverse=True, return_counts=True)
+    holds_most = 2 * sizes[part] > np.bincount(images.labels)[images.labels]
+    return np.where(holds_most, images.groups.max() + 1 + np.arange(len(images)), images.groups)
 
 
 def unbiased_features(run: Run, data: TrainData, device: Device, progress: Progress) -> Rows:

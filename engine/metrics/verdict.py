@@ -20,6 +20,8 @@ FAR_BELOW = 0.05
 OTHER_MIX = 0.2
 # Up to these shares, probable relatives (or frames of a recording) and images that could not be compared matter little.
 MAX_PROBABLE, MAX_UNCHECKED = 0.05, 0.1
+# The accuracy may be too high by about the share of the pictures that a review has kept out of the test.
+MAX_PASSED_OVER = 0.02
 
 
 def judge_test(
@@ -88,6 +90,16 @@ def with_relatives(relatives: Relatives, scored: Array, split: str) -> list[Cave
         )
         return [Caveat("unchecked", message)]
     return []
+
+
+def drawn_after_a_review(passed_over: float) -> list[Caveat]:
+    if not passed_over:
+        return []
+    message = (
+        f"This test was drawn after you had relabelled or removed {percent(passed_over)} of the pictures, and has none "
+        f"of those. If they were the hard ones, the figure is about {100 * passed_over:.1f} points too high."
+    )
+    return [Caveat("reviewed", message, serious=passed_over > MAX_PASSED_OVER)]
 
 
 def _shortcut(result: Result, shortcut: Shortcut, split: str) -> Caveat:

@@ -14,6 +14,7 @@ from imgtui.engine.dataset.dataset import Dataset
 from imgtui.engine.dataset.manifest import TRAIN, VAL, Manifest
 from imgtui.engine.dataset.renames import labels_today, rows_today
 from imgtui.engine.errors import DamagedError, InputError
+from imgtui.engine.holdout.own_labels import as_labelled_for, changed_options, labels_agree
 from imgtui.engine.holdout.splitting import open_dataset
 from imgtui.engine.images.signatures import SignatureIndex
 from imgtui.engine.metrics.comparison import Comparison
@@ -71,9 +72,13 @@ def compare(first: Run, second: Run) -> Comparison:
     first_result, second_result = first.cross_validation(), second.cross_validation()
     if not first_result or not second_result:
         first_result, second_result = _validation(first), _validation(second)
-    newer = max((first, second), key=lambda run: run.record.created)
-    root = newer.data_folder()
-    today = open_dataset(root, save=False).manifest if root.is_dir() else newer.manifest
+    older, newer = sorted((first, second), key=lambda run: run.record.created)
+    options, root, today = newer.record.split_options, newer.data_folder(), newer.manifest
+    # After a merge, two runs can still be compared on the classes that it has left alone.
+    if changed_options(older.record.split_options, options) - {"merge"} and not labels_agree(older.manifest, today):
+        raise InputError(f"Runs {first.label} and {second.label} learned different labels. Choose runs of one task.")
+    if root.is_dir():
+        today = as_labelled_for(options, newer.manifest, open_dataset(root, save=False)).manifest
     first_judged, first_right = _judge_today(first_result, today)
     second_judged, second_right = _judge_today(second_result, today)
     shared = first_judged & second_judged

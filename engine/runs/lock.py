@@ -4,9 +4,11 @@ import contextlib
 import fcntl
 import os
 import time
+from pathlib import Path
 
 from imgtui.engine import storage
 from imgtui.engine.errors import InputError
+from imgtui.engine.holdout.claims import claim_split
 from imgtui.engine.runs.run import Run
 
 # Closing any descriptor of a file drops a process's lockf lock on it, so a worker must never probe its own.
@@ -22,12 +24,15 @@ class RunLock:
         for _ in range(50):  # A viewer's probe holds the lock for an instant.
             with contextlib.suppress(BlockingIOError, PermissionError), storage.needing_locks(run.alive_file):
                 fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                _held_here.add(run.id)
-                return
+                break
             time.sleep(0.01)
-        raise InputError(still_training(run))
+        else:
+            raise InputError(still_training(run))
+        _held_here.add(run.id)
+        self._claim = claim_split(Path(run.record.data))
 
     def release(self) -> None:
+        self._claim.close()
         self._file.close()
         _held_here.discard(self._id)
 

@@ -28,6 +28,13 @@ def test_wrong_labels_lead_the_suspects_and_mending_them_is_counted(data):
     assert "changed 1 validation label since a run first used them, 1 as imgtui suggested" in caveat
 
 
+def test_a_class_that_is_one_family_is_not_suspect_as_a_whole(data):
+    for file in (data / "cow").iterdir():
+        file.rename(file.with_name(f"herd1_{file.name}"))
+    (data / paths_in(engine.inspect(data, group_by=r"^herd\d"), "train")[0]).rename(data / "cow/stranger.png")
+    assert [each.path for each in engine.suspects(train_small(data))] == ["cow/stranger.png"]
+
+
 def clusters(labels, width, spread):
     """Features around a centre for each class."""
     random = np.random.default_rng(0)

@@ -88,11 +88,7 @@ def read_rows(rows: Rows, column: str | None, pictures: list[File]) -> LabelledF
         name: [cells[row] for row in kept] for name, cells in rows.columns.items() if name not in label_columns
     }
     labelled.unlabelled = [file.path for position, file in enumerate(pictures) if position not in row_of]
-    labelled.unlabelled_cells = {
-        pictures[picture].path: {name: rows.columns[name][row] for name in labelled.columns}
-        for row, picture in enumerate(rows.pictures)
-        if picture not in row_of
-    }
+    _keep_unlabelled_cells(labelled, rows, pictures)
     labelled.remarks.append(f"Labels are from {_source(rows, column)}.")
     for chosen, words in ((disputed, "with rows that disagree"), (odd, "with several labels")):
         message = f"{count(len(chosen), 'picture')} {words} in {rows.title}: left out. Keep one label each."
@@ -108,8 +104,18 @@ def attach_rows(labelled: LabelledFiles, rows: Rows, pictures: list[File]) -> No
     labelled.columns = {
         name: ["" if row is None else cells[row] for row in found] for name, cells in rows.columns.items()
     }
+    _keep_unlabelled_cells(labelled, rows, pictures)
     take_split(labelled, rows, pictures)
     note_unmatched_rows(labelled, rows)
+
+
+def _keep_unlabelled_cells(labelled: LabelledFiles, rows: Rows, pictures: list[File]) -> None:
+    unlabelled = set(labelled.unlabelled)
+    labelled.unlabelled_cells = {
+        pictures[picture].path: {name: rows.columns[name][row] for name in labelled.columns}
+        for row, picture in enumerate(rows.pictures)
+        if pictures[picture].path in unlabelled
+    }
 
 
 def take_split(labelled: LabelledFiles, rows: Rows, pictures: list[File]) -> None:
