@@ -22,7 +22,20 @@ def find_last(keys: Array, among: Array) -> Array:
 
 
 def in_batches(positions: Array, size: int) -> list[Array]:
-    return [positions[start : start + size] for start in range(0, len(positions), size)]
+    return [positions[part] for part in in_slices(len(positions), size)]
+
+
+def in_slices(length: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, length, size)]
+
+
+def compact(array: Array, rows: Array) -> Array:
+    """`array[rows]` for ascending rows, without a second copy in memory. The array itself is overwritten."""
+    kept = array[: len(rows)]
+    if len(rows) < len(array):
+        for part in in_slices(len(rows), 4096):
+            kept[part] = array[rows[part]]
+    return kept
 
 
 def rows_of_each(numbers: Array) -> Iterator[Array]:
@@ -30,6 +43,11 @@ def rows_of_each(numbers: Array) -> Iterator[Array]:
     order = np.argsort(numbers, kind="stable")
     if len(order):
         yield from np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+
+
+def ranks_among_equals(ascending: Array) -> Array:
+    """For each value, how many equal ones come before it."""
+    return np.asarray(np.arange(len(ascending)) - np.searchsorted(ascending, ascending))
 
 
 def connected_components(size: int, pairs: Array) -> Array:
@@ -55,8 +73,7 @@ def stratified_order(labels: Array, hashes: Array | None = None) -> Array:
     shuffled = np.random.RandomState(0).permutation(len(labels)) if hashes is None else np.argsort(hashes)
     by_class = np.argsort(labels[shuffled], kind="stable")
     sorted_labels = labels[shuffled[by_class]]
-    rank_in_class = np.arange(len(labels)) - np.searchsorted(sorted_labels, sorted_labels)
     # From 0 to 1 within each class, so that the lowest values take from every class in proportion.
     depth = np.empty(len(labels))
-    depth[by_class] = (rank_in_class + 0.5) / np.bincount(labels)[sorted_labels]
+    depth[by_class] = (ranks_among_equals(sorted_labels) + 0.5) / np.bincount(labels)[sorted_labels]
     return np.asarray(shuffled[np.argsort(depth, kind="stable")])

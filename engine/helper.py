@@ -213,10 +213,15 @@ def _close_all(helpers: list[Helper]) -> None:
 _shared_pool: ContextVar[Pool | None] = ContextVar("shared_pool", default=None)
 
 
+def _shared_or_own_pool() -> contextlib.AbstractContextManager[Pool]:
+    shared = _shared_pool.get()
+    return contextlib.nullcontext(shared) if shared else Pool()
+
+
 @contextlib.contextmanager
 def sharing_helpers() -> Iterator[None]:
     """For work of several stages: the helpers that one `in_parallel` starts stay for the next."""
-    with Pool() as pool:
+    with _shared_or_own_pool() as pool:
         token = _shared_pool.set(pool)
         try:
             yield
@@ -226,8 +231,7 @@ def sharing_helpers() -> Iterator[None]:
 
 def in_parallel(function: Callable[..., Result], jobs: Jobs, *, in_turns: bool = False) -> Iterator[Result]:
     """`Pool.map`, on the pool of `sharing_helpers` or else on one of its own."""
-    shared = _shared_pool.get()
-    with contextlib.nullcontext(shared) if shared else Pool() as pool:
+    with _shared_or_own_pool() as pool:
         yield from pool.map(function, jobs, in_turns=in_turns)
 
 

@@ -1,13 +1,14 @@
 """How surely two pictures show one source: lay one over the other by their keypoints, and correlate their detail."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import cv2
 import numpy as np
 
-from imgtui.engine.arrays import Array
-from imgtui.engine.images.related.description import DESCRIPTOR_LENGTH, FIRM
-from imgtui.engine.images.related.keypoints import ANGLE_STEP, LEVEL_STEP, MIRROR_SIGNS
+from imgtui.engine.arrays import Array, in_batches, ranks_among_equals
+from imgtui.engine.images.related.description import DESCRIPTION, DESCRIPTOR_LENGTH, FIRM, QUOTAS
+from imgtui.engine.images.related.keypoints import ANGLE_STEP, LEVEL_STEP, MIRROR_SIGNS, mirror_signs
 
 # The product of two descriptors that match.
 MIN_PRODUCT = 0.7 * DESCRIPTOR_LENGTH**2
@@ -24,18 +25,28 @@ MIN_OVERLAP, MIN_PIXELS = 0.2, 300
 ORDINARY_MATCHES = 18
 # In squared gray levels. Fainter detail is mostly noise, and is not raised to full contrast.
 NOISE = 3.0
+# A keypoint's scale and angle as one complex64 number, by its level and its stored angle.
+FRAMES = np.outer(LEVEL_STEP ** np.arange(len(QUOTAS)), np.exp(1j * ANGLE_STEP * np.arange(256))).astype(np.complex64)
+# Most pairs are unrelated, and one NumPy call for each would cost more than its arithmetic.
+PAIRS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
-class _Picture:
+class _Keypoints:
+    """Those of one picture, or of several along a first axis. A keypoint that is not filled in matches nothing."""
+
     # complex64 (n,): x + iy.
     places: Array
     # complex64 (n,): each keypoint's scale and angle.
     frames: Array
-    # float32 (n, DIMENSIONS), none of them mirrored.
+    # float32 (n, DIMENSIONS)
     descriptors: Array
-    # uint8 (height, width)
-    thumbnail: Array
+
+    def __getitem__(self, picture: int) -> "_Keypoints":
+        return _Keypoints(self.places[picture], self.frames[picture], self.descriptors[picture])
+
+    def mirrored(self) -> "_Keypoints":
+        return _Keypoints(self.places.conj(), self.frames.conj(), self.descriptors * MIRROR_SIGNS)
 
 
 @dataclass(frozen=True)
@@ -44,79 +55,102 @@ class _Pose:
 
     first: Array
     second: Array
-    # The first picture's frames, and the products of all descriptors, after any mirroring.
-    frames: Array
-    products: Array
+    # The first picture's keypoints, after any mirroring.
+    posed: _Keypoints
 
 
 def link_strengths(first_rows: Array, second_rows: Array) -> Array:
     """For each pair of DESCRIPTIONs, from 0 to 1: float32 (n,). It depends on that pair alone, in either order."""
     strengths = np.zeros(len(first_rows), np.float32)
-    for position in np.flatnonzero(np.minimum(first_rows["count"], second_rows["count"]) >= MIN_MATCHES):
-        first, second = sorted([first_rows[position], second_rows[position]], key=lambda row: row.tobytes())
-        strengths[position] = _strength(_unpack(first), _unpack(second))
+    comparable = np.flatnonzero(np.minimum(first_rows["count"], second_rows["count"]) >= MIN_MATCHES)
+    for positions in in_batches(comparable, PAIRS_AT_ONCE):
+        pairs = [sorted([first_rows[position].tobytes(), second_rows[position].tobytes()]) for position in positions]
+        firsts, seconds = (np.frombuffer(b"".join(side), DESCRIPTION) for side in zip(*pairs, strict=True))
+        first, second = _unpack(firsts), _unpack(seconds)
+        plain, mirrored = _best_poses(first, second), _best_poses(first.mirrored(), second)
+        for pair in plain.keys() | mirrored.keys():
+            poses = [found[pair] for found in (plain, mirrored) if pair in found]
+            if fit := _fit_affine(first[pair], second[pair], max(poses, key=lambda pose: len(pose.first))):
+                strengths[positions[pair]] = _strength(_thumbnail(firsts[pair]), _thumbnail(seconds[pair]), *fit)
     return strengths
 
 
-def _unpack(row: Array) -> _Picture:
-    keypoints = row["keypoints"][: row["count"]]
-    places = keypoints["position"].astype(np.float32).view(np.complex64)[:, 0]
-    frames = LEVEL_STEP ** keypoints["level"] * np.exp(1j * ANGLE_STEP * keypoints["angle"])
-    descriptors = keypoints["descriptor"] * np.where(keypoints["mirrored"][:, None], MIRROR_SIGNS, np.float32(1))
+def _unpack(rows: Array) -> _Keypoints:
+    keypoints = rows["keypoints"]
+    places = keypoints["position"].astype(np.float32).view(np.complex64)[..., 0]
+    descriptors = keypoints["descriptor"].astype(np.float32)
+    descriptors *= mirror_signs(keypoints["mirrored"])
+    return _Keypoints(places, FRAMES[keypoints["level"], keypoints["angle"]], descriptors)
+
+
+def _thumbnail(row: Array) -> Array:
     height, width = row["shape"]
-    thumbnail = row["thumbnail"][: height * width].reshape(height, width)
-    return _Picture(places, frames.astype(np.complex64), descriptors, thumbnail)
+    return row["thumbnail"][: height * width].reshape(height, width)
 
 
-def _strength(first: _Picture, second: _Picture) -> float:
-    poses = [_best_pose(first, second, mirrored=mirrored) for mirrored in (False, True)]
-    pose = max(poses, key=lambda pose: len(pose.first))
-    fit = _fit_affine(first, second, pose)
-    if fit is None:
-        return 0
-    affine, matches = fit
+def _strength(first: Array, second: Array, affine: Array, matches: int) -> float:
+    """Of two thumbnails, and the map between them."""
     longest, shortest = np.linalg.svd(affine[:, :2], compute_uv=False)
     if longest > min(MAX_ZOOM, MAX_STRETCH * shortest) or shortest < 1 / MAX_ZOOM:
         return 0
     # The closer view is shrunk to the wider one, which lacks its finest detail.
     if longest * shortest > 1:
-        correlation = _correlation(second.thumbnail, first.thumbnail, cv2.invertAffineTransform(affine))
+        correlation = _correlation(second, first, cv2.invertAffineTransform(affine))
     else:
-        correlation = _correlation(first.thumbnail, second.thumbnail, affine)
+        correlation = _correlation(first, second, affine)
     if correlation >= FIRM:
         return correlation
     # A camera that has moved sees near and far things shift apart, so there the matches are the better evidence.
     return float(np.clip(correlation * np.sqrt(matches / ORDINARY_MATCHES), 0, FIRM - 0.01))
 
 
-def _best_pose(first: _Picture, second: _Picture, *, mirrored: bool) -> _Pose:
-    places, frames, descriptors = first.places, first.frames, first.descriptors
-    if mirrored:
-        places, frames, descriptors = places.conj(), frames.conj(), descriptors * MIRROR_SIGNS
-    products = descriptors @ second.descriptors.T
-    nearest = products.argmax(axis=1)
-    best = products[np.arange(len(nearest)), nearest]
-    these = np.flatnonzero((best >= products.max(axis=0)[nearest]) & (best > MIN_PRODUCT))
-    these = these[np.argsort(-best[these], kind="stable")]
-    those = nearest[these]
-    if len(these) < MIN_MATCHES:
-        return _Pose(these, those, frames, products)
+def _matches(first: _Keypoints, second: _Keypoints) -> tuple[Array, Array, Array]:
+    """The keypoints that are each other's nearest, the best of each pair of pictures first: that pair, and the two."""
+    nearest: Array = np.empty(first.places.shape, np.intp)
+    best, best_of_nearest = np.empty(nearest.shape, np.float32), np.empty(nearest.shape, np.float32)
+    rows = np.arange(nearest.shape[1])
+    # One pair's products fit into the processor's cache.
+    for pair in range(len(nearest)):
+        products = first.descriptors[pair] @ second.descriptors[pair].T
+        nearest[pair] = columns = products.argmax(axis=1)
+        best[pair], best_of_nearest[pair] = products[rows, columns], cv2.reduce(products, 0, cv2.REDUCE_MAX)[0, columns]
+    pairs, these = np.nonzero((best >= best_of_nearest) & (best > MIN_PRODUCT))
+    these = these[np.lexsort((-best[pairs, these], pairs))]
+    return pairs, these, nearest[pairs, these]
 
+
+def _best_poses(first: _Keypoints, second: _Keypoints) -> dict[int, _Pose]:
+    """For the pairs of pictures that have one. The best matches each propose a pose, and all matches vote."""
+    pairs, these, those = _matches(first, second)
+    starts = np.searchsorted(pairs, np.arange(len(first.places) + 1))
     # One match fixes a shift, a turn and a scale. In complex numbers, the last two are one factor.
-    sources, targets, factors = places[these], second.places[those], second.frames[those] / frames[these]
-    proposed = factors[:PROPOSALS, None]
-    offsets = (sources - sources[:PROPOSALS, None]) * proposed
-    errors = np.abs(targets[:PROPOSALS, None] + offsets - targets)
+    sources, targets = first.places[pairs, these], second.places[pairs, those]
+    factors = second.frames[pairs, those] / first.frames[pairs, these]
+    # Where a pair has too few matches, the factor is 0, which none agrees with.
+    proposed = np.zeros((len(first.places), PROPOSALS), np.complex64)
+    ranks = ranks_among_equals(pairs)
+    proposed[pairs[ranks < PROPOSALS], ranks[ranks < PROPOSALS]] = factors[ranks < PROPOSALS]
+
+    turned_alike = np.abs(factors[:, None] - proposed[pairs]) < (TURN_TOLERANCE * np.abs(proposed))[pairs]
+    voters, proposals = np.divmod(np.flatnonzero(turned_alike), PROPOSALS)
+    proposers = starts[pairs[voters]] + proposals
+    offsets = (sources[voters] - sources[proposers]) * factors[proposers]
+    errors = np.abs(targets[proposers] + offsets - targets[voters])
     agrees = errors < PLACE_TOLERANCE + DRIFT_TOLERANCE * np.abs(offsets)
-    agrees &= np.abs(factors - proposed) < TURN_TOLERANCE * np.abs(proposed)
-    inliers = agrees[agrees.sum(axis=1).argmax()]
-    return _Pose(these[inliers], those[inliers], frames, products)
+    voters, proposals = voters[agrees], proposals[agrees]
+
+    votes = np.bincount(pairs[voters] * PROPOSALS + proposals, minlength=proposed.size).reshape(proposed.shape)
+    inliers = voters[proposals == votes.argmax(axis=1)[pairs[voters]]]
+    these, those, ends = these[inliers], those[inliers], np.searchsorted(inliers, starts).tolist()
+    return {
+        pair: _Pose(these[start:end], those[start:end], first[pair])
+        for pair, (start, end) in enumerate(pairwise(ends))
+        if end - start >= MIN_MATCHES
+    }
 
 
-def _fit_affine(first: _Picture, second: _Picture, pose: _Pose) -> tuple[Array, int] | None:
+def _fit_affine(first: _Keypoints, second: _Keypoints, pose: _Pose) -> tuple[Array, int] | None:
     """The map from the first thumbnail to the second, (2, 3), and how many of the pose's matches it fits."""
-    if len(pose.first) < MIN_MATCHES:
-        return None
     sources, targets = (picture.places.view(np.float32).reshape(-1, 2) for picture in (first, second))
     rough, inliers = cv2.estimateAffine2D(
         sources[pose.first], targets[pose.second], ransacReprojThreshold=FIT_TOLERANCE, maxIters=100, refineIters=0
@@ -129,9 +163,9 @@ def _fit_affine(first: _Picture, second: _Picture, pose: _Pose) -> tuple[Array, 
     affine = _least_squares(homogeneous[these], targets[those])
 
     # Now that the map says where to look, keypoints that are merely alike can make it exact.
-    factor = np.mean(second.frames[those] / pose.frames[these])
-    these, those = np.divmod(np.flatnonzero(pose.products > MIN_PRODUCT), len(targets))
-    turned_alike = np.abs(second.frames[those] / pose.frames[these] - factor) < TURN_TOLERANCE * abs(factor)
+    factor = np.mean(second.frames[those] / pose.posed.frames[these])
+    these, those = np.divmod(np.flatnonzero(pose.posed.descriptors @ second.descriptors.T > MIN_PRODUCT), len(targets))
+    turned_alike = np.abs(second.frames[those] / pose.posed.frames[these] - factor) < TURN_TOLERANCE * abs(factor)
     these, those = these[turned_alike], those[turned_alike]
     for tolerance in (FIT_TOLERANCE + 1, FIT_TOLERANCE):
         mapped = (homogeneous @ affine).view(np.complex128)[:, 0]

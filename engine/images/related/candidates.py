@@ -5,12 +5,14 @@ the arithmetic is in whole numbers, so the pairs depend neither on the pictures'
 """
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from imgtui.engine.arrays import Array, connected_components
+from imgtui.engine.arrays import Array, connected_components, ranks_among_equals
+from imgtui.engine.helper import LazyJobs, in_parallel
 from imgtui.engine.images.related.description import DESCRIPTOR_LENGTH, DIGIT_BITS, DIGITS, DIMENSIONS, HASHED, TABLES
 from imgtui.engine.images.row_cache import Rows
 
@@ -31,6 +33,7 @@ BRIDGING_ROUNDS, SCOUTS = 3, 2
 HIGHEST_PRODUCT = 1.02 * DESCRIPTOR_LENGTH**2
 LOWER_HALF = 2**32 - 1
 BLOCK = 512
+KEYPOINTS_PER_JOB = 2**16
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,24 @@ class _Keypoints:
     descriptors: Array
     # For each table, int64 (keypoints,) in ascending order: the hash in the upper 32 bits, the slot in the lower.
     tables: list[Array]
+
+
+class _Bucket(NamedTuple):
+    """The part of the queries' table, and that of the known pictures' table, whose hashes begin alike."""
+
+    table: int
+    query_start: int
+    query_end: int
+    known_start: int
+    known_end: int
+
+
+class _Members(NamedTuple):
+    """One side's keypoints in a bucket, each with its picture's number and cluster."""
+
+    descriptors: Array
+    owners: Array
+    clusters: Array
 
 
 class Index:
@@ -95,7 +116,7 @@ def _scouts(voters: Array, clusters: Array, earlier: Array) -> Array:
     sizes, earlier_sizes = (np.bincount(numbers)[numbers] for numbers in (clusters, earlier))
     voters = voters[((sizes > earlier_sizes) & (sizes > NEIGHBOURS))[voters]]
     voters = voters[np.argsort(clusters[voters], kind="stable")]
-    return np.asarray(voters[_ranks(clusters[voters]) < SCOUTS])
+    return np.asarray(voters[ranks_among_equals(clusters[voters]) < SCOUTS])
 
 
 def _search(queries: _Keypoints, known: _Keypoints, clusters: Array | None) -> tuple[Array, Array]:
@@ -104,13 +125,26 @@ def _search(queries: _Keypoints, known: _Keypoints, clusters: Array | None) -> t
         query_clusters, known_clusters = np.zeros(len(queries.positions), bool), np.ones(len(known.positions), bool)
     else:
         query_clusters, known_clusters = (clusters[side.positions].astype(np.int32) for side in (queries, known))
+
+    def members(side: _Keypoints, side_clusters: Array, table: int, start: int, end: int) -> _Members:
+        slots = side.tables[table][start:end] & LOWER_HALF
+        owners = (slots // HASHED).astype(np.int32)
+        return _Members(side.descriptors.take(slots, axis=0), owners, side_clusters[owners])
+
+    def job(number: int) -> tuple[list[_Members], list[_Members]]:
+        return (
+            [
+                members(queries, query_clusters, each.table, each.query_start, each.query_end)
+                for each in batches[number]
+            ],
+            [members(known, known_clusters, each.table, each.known_start, each.known_end) for each in batches[number]],
+        )
+
+    batches = _in_jobs(bucket for table in range(TABLES) for bucket in _buckets(queries, known, table))
     votes = np.zeros((TABLES, len(queries.descriptors), NEIGHBOURS), np.int32)
-    for table in range(TABLES):
-        for query_slots, known_slots in _buckets(queries.tables[table], known.tables[table]):
-            products = _vectors(queries, query_slots) @ _vectors(known, known_slots).T
-            owners = known_slots // HASHED
-            products[query_clusters[query_slots // HASHED, None] == known_clusters[owners]] = 0
-            votes[table, query_slots] = _votes(products, owners)
+    for batch, results in zip(batches, in_parallel(_vote_in_buckets, LazyJobs(len(batches), job)), strict=True):
+        for (table, start, end, _, _), bucket_votes in zip(batch, results, strict=True):
+            votes[table, queries.tables[table][start:end] & LOWER_HALF] = bucket_votes
 
     by_picture = votes.reshape(TABLES, len(queries.positions), HASHED * NEIGHBOURS)
     pairs, scores = [np.empty((0, 2), np.int64)], [np.empty(0, np.int64)]
@@ -121,33 +155,50 @@ def _search(queries: _Keypoints, known: _Keypoints, clusters: Array | None) -> t
     return np.concatenate(pairs), np.concatenate(scores)
 
 
-def _vectors(keypoints: _Keypoints, slots: Array) -> Array:
-    return keypoints.descriptors.take(slots, axis=0).astype(np.float32)
+def _bucket_bounds(table: Array) -> Array:
+    """The range of a table's values in each bucket, int64 (buckets, 2). A full bucket is halved by the next bit."""
+    bounds = []
+    starts: Array = np.zeros(1, np.int64)
+    for bits_left in range(HASH_BITS, -1, -1):
+        width = 1 << 32 + bits_left
+        sizes = table.searchsorted(starts + width) - table.searchsorted(starts)
+        is_full = (sizes > MAX_IN_BUCKET) & (bits_left > 0)
+        bounds.append(starts[(sizes > 0) & ~is_full, None] + [0, width])
+        starts = (starts[is_full, None] + [0, width // 2]).ravel()
+    return np.concatenate(bounds)
 
 
-def _buckets(queries: Array, known: Array) -> Iterator[tuple[Array, Array]]:
-    """Slots of queries and of known keypoints whose hashes begin alike. A full bucket is halved by the next bit."""
-    pending = [(queries, known, HASH_BITS)]
-    while pending:
-        queries, known, bits_left = pending.pop()
-        if len(queries) == 0 or len(known) == 0:
-            continue
-        if len(known) <= MAX_IN_BUCKET or bits_left == 0:
-            for start in range(0, len(queries), MAX_IN_BUCKET):
-                yield queries[start : start + MAX_IN_BUCKET] & LOWER_HALF, known[:MAX_IN_BUCKET] & LOWER_HALF
-            continue
-        shift = 32 + bits_left - 1
-        middle = (int(known[0]) >> shift | 1) << shift
-        query_cut, known_cut = queries.searchsorted(middle), known.searchsorted(middle)
-        pending.append((queries[:query_cut], known[:known_cut], bits_left - 1))
-        pending.append((queries[query_cut:], known[known_cut:], bits_left - 1))
+def _buckets(queries: _Keypoints, known: _Keypoints, table: int) -> Iterator[_Bucket]:
+    bounds = _bucket_bounds(known.tables[table])
+    ranges = np.hstack([side.tables[table].searchsorted(bounds) for side in (queries, known)])
+    for query_start, query_end, start, end in ranges.tolist():
+        for row in range(query_start, query_end, MAX_IN_BUCKET):
+            yield _Bucket(table, row, min(row + MAX_IN_BUCKET, query_end), start, min(start + MAX_IN_BUCKET, end))
 
 
-def _votes(products: Array, owners: Array) -> Array:
-    """Each row's votes, (rows, NEIGHBOURS). The products of descriptors, float32 (rows, owners), are spoiled.
+def _in_jobs(buckets: Iterable[_Bucket]) -> list[list[_Bucket]]:
+    jobs: list[list[_Bucket]] = []
+    room = 0
+    for bucket in buckets:
+        if room <= 0:
+            jobs.append([])
+            room = KEYPOINTS_PER_JOB
+        jobs[-1].append(bucket)
+        room -= bucket.query_end - bucket.query_start + bucket.known_end - bucket.known_start
+    return jobs
+
+
+def _vote_in_buckets(queries: list[_Members], known: list[_Members]) -> list[Array]:
+    return list(map(_votes, queries, known))
+
+
+def _votes(queries: _Members, known: _Members) -> Array:
+    """Each query's votes, (queries, NEIGHBOURS).
 
     A neighbour weighs by how much nearer it is than the first one left out, so a logo or a backdrop has little say.
     """
+    products = queries.descriptors.astype(np.float32) @ known.descriptors.astype(np.float32).T
+    products[queries.clusters[:, None] == known.clusters] = 0
     rows = np.arange(len(products))
     nearest = np.empty((NEIGHBOURS + 1, len(products)), np.intp)
     best = np.empty(nearest.shape, np.float32)
@@ -158,7 +209,7 @@ def _votes(products: Array, owners: Array) -> Array:
     distances = np.maximum(HIGHEST_PRODUCT - best, 1)
     # Every vote weighs something, or the members of a large family would silence each other.
     weights = np.minimum(1 + WEIGHT_PER_DOUBLING * np.log2(distances[-1] / distances[:-1]), HEAVIEST).astype(np.int32)
-    return np.where(best[:-1] > 0, owners[nearest[:-1]] << WEIGHT_BITS | weights, 0).T
+    return np.where(best[:-1] > 0, known.owners[nearest[:-1]] << WEIGHT_BITS | weights, 0).T
 
 
 def _winners(votes: Array) -> tuple[Array, Array, Array]:
@@ -171,10 +222,5 @@ def _winners(votes: Array) -> tuple[Array, Array, Array]:
     keys, scores = keys[starts[enough]], scores[enough]
     rows, partners = keys >> 32, keys & LOWER_HALF
     best_first = np.lexsort((-scores, rows))
-    chosen = best_first[_ranks(rows[best_first]) < PARTNERS]
+    chosen = best_first[ranks_among_equals(rows[best_first]) < PARTNERS]
     return rows[chosen], partners[chosen], scores[chosen]
-
-
-def _ranks(ascending: Array) -> Array:
-    """For each value, how many equal ones come before it."""
-    return np.asarray(np.arange(len(ascending)) - np.searchsorted(ascending, ascending))

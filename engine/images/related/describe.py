@@ -25,7 +25,9 @@ MAX_ELONGATION = 5
 # JPEG leaves black this light.
 BLACK = 8
 # RandomState's stream never changes, and sums of small whole numbers are exact, so hashes are the same everywhere.
-DIRECTIONS = np.random.RandomState(0).choice([-1, 1], (DIMENSIONS, TABLES * DIGITS * CHOICES)).astype(np.float32)
+DIRECTIONS = np.random.RandomState(0).choice([-1, 1], (DIMENSIONS, TABLES * DIGITS, CHOICES)).astype(np.float32)
+SIGNED_DIRECTIONS = np.concatenate([DIRECTIONS.T, -DIRECTIONS.T]).reshape(-1, DIMENSIONS)
+DIGIT_FRACTIONS = np.linspace(0, 1, 2 * CHOICES, endpoint=False, dtype=np.float32)[:, None]
 
 
 def describe(image: Image.Image) -> Array:
@@ -82,6 +84,8 @@ def _gray(image: Image.Image) -> Array:
 def _black_filling(gray: Array) -> Array:
     """A uint8 mask of the black that reaches the frame. Turning and padding leave it, with edges that all share."""
     is_black = gray <= min(BLACK, gray.max() // 16)
+    if not is_black.any():
+        return np.zeros_like(gray)
     framed = cv2.copyMakeBorder(is_black.astype(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=(1,))
     cv2.floodFill(framed, None, (0, 0), (2,))
     reached = framed[1:-1, 1:-1] == 2
@@ -100,6 +104,9 @@ def _paint_over(pixels: Array, filling: Array) -> Array:
 
 def _hashes(descriptors: Array) -> Array:
     """(n, TABLES). The more alike two descriptors are, the more leading bits of their hashes tend to agree."""
-    projections = (descriptors.astype(np.float32) @ DIRECTIONS).reshape(-1, TABLES, DIGITS, CHOICES)
-    digits = np.concatenate([projections, -projections], axis=-1).argmax(axis=-1)
-    return np.asarray((digits << DIGIT_BITS * np.arange(DIGITS)[::-1]).sum(axis=-1))
+    projections = (SIGNED_DIRECTIONS @ descriptors.T.astype(np.float32)).reshape(2 * CHOICES, -1)
+    # The projections are whole numbers. With its digit as a fraction on each, the highest tells its own digit.
+    projections -= DIGIT_FRACTIONS
+    highest = projections.max(axis=0)
+    digits = ((np.ceil(highest) - highest) * 2 * CHOICES).astype(np.int64).reshape(TABLES, DIGITS, -1)
+    return np.asarray((digits << DIGIT_BITS * np.arange(DIGITS)[::-1, None]).sum(axis=1).T)

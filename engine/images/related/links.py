@@ -9,7 +9,7 @@ import numpy as np
 from imgtui.engine import storage
 from imgtui.engine.arrays import NO_PAIRS, Array, find_last, in_batches
 from imgtui.engine.errors import DamagedError
-from imgtui.engine.helper import LazyJobs, in_parallel
+from imgtui.engine.helper import LazyJobs, in_parallel, sharing_helpers
 from imgtui.engine.images.related.candidates import Index
 from imgtui.engine.images.related.description import LENIENT, STRICT
 from imgtui.engine.images.related.store import load_descriptions
@@ -41,10 +41,11 @@ def find_links(root: Path, files: Sequence[str], file_hashes: Array, progress: P
 
     descriptions = load_descriptions(files, file_hashes, progress)
     progress("matching the pictures' keypoints", 0, 0)
-    candidates = Index(descriptions).pairs_within(unsearched if len(unsearched) < len(files) else None)
-    pair_keys = np.array([len(files), 1])
-    candidates = candidates[~np.isin(candidates @ pair_keys, links.pairs @ pair_keys)]
-    strengths = _align(descriptions, descriptions, candidates, progress)
+    with sharing_helpers():
+        candidates = Index(descriptions).pairs_within(unsearched if len(unsearched) < len(files) else None)
+        pair_keys = np.array([len(files), 1])
+        candidates = candidates[~np.isin(candidates @ pair_keys, links.pairs @ pair_keys)]
+        strengths = _align(descriptions, descriptions, candidates, progress)
     found = strengths >= LENIENT
     links = Links(np.concatenate([links.pairs, candidates[found]]), np.concatenate([links.strengths, strengths[found]]))
     if remember:
@@ -62,8 +63,9 @@ class RelativeIndex:
 
     def sure_pairs(self, queries: Rows) -> Array:
         """Pairs of a position in `queries` and that of a known picture that surely has the same source."""
-        candidates = self._index.pairs_with(queries)
-        return np.asarray(candidates[_align(queries, self._known, candidates, no_progress) >= STRICT])
+        with sharing_helpers():
+            candidates = self._index.pairs_with(queries)
+            return np.asarray(candidates[_align(queries, self._known, candidates, no_progress) >= STRICT])
 
 
 def _remembered(cache_file: Path, file_hashes: Array) -> tuple[Links, Array]:
