@@ -6,8 +6,9 @@ import time
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
-from harness import cold, fashion, fresh_home, imgtui, middle, peer, ratio, run_parts, timed
+from harness import FASHION_CLASSES, cold, fashion, fresh_home, imgtui, middle, peer, ratio, run_parts, timed
 from PIL import Image, ImageEnhance
 
 from imgtui import engine
@@ -20,6 +21,7 @@ PLANTS = {
     "brighter.jpg": lambda image, path: ImageEnhance.Brightness(image).enhance(1.1).save(path),
     "darker.jpg": lambda image, path: ImageEnhance.Brightness(image).enhance(0.9).save(path),
 }
+COPY_EVERY = 20
 WALK = "import os, sys; [os.stat(f'{folder}/{name}') for folder, _, names in os.walk(sys.argv[1]) for name in names]"
 
 
@@ -101,21 +103,44 @@ def large(photos: Path) -> None:
 
 
 def scale() -> None:
-    """Fashion-MNIST, and its pictures turned on their side and upside down for more."""
-    files, results = sorted(fashion().glob("*/*/*.png"), key=lambda file: file.name), []
+    """100,000 and a million small files. Making them takes some minutes, and 4 GB of disk."""
+    pictures, results = fashion_by_class(), []
     with fresh_home() as scratch:
-        for start, end in ((0, 20_000), (20_000, 200_000)):
-            for number in range(start, end):
-                turn, file = number // len(files), files[number % len(files)]
-                (folder := scratch / "data" / file.parent.name).mkdir(parents=True, exist_ok=True)
-                Image.open(file).rotate(90 * turn).save(folder / f"{number}.png")
-            results.append(run := cold("inspect", scratch / "data"))
-            print(f"{end:,} images: {run.seconds:.1f} s, {run.peak_bytes / 1e6:.0f} MB", flush=True)
-    few, many = results
-    print(
-        f"ten times the images: {many.seconds / few.seconds:.1f}× the time, "
-        f"{many.peak_bytes / few.peak_bytes:.1f}× the memory"
-    )
+        for start, end in ((0, 100_000), (100_000, 1_000_000)):
+            write_blends(scratch / "data", pictures, range(start, end))
+            with fresh_home():
+                first, again = (imgtui("inspect", scratch / "data") for _ in range(2))
+                images = engine.inspect(scratch / "data").manifest
+            family = {int(Path(path).stem): group for path, group in zip(images.paths, images.groups, strict=True)}
+            found = np.mean([family.get(number) == family.get(number - 1) for number in range(1, end, COPY_EVERY)])
+            print(
+                f"{end:,} images: cold {first.seconds:.1f} s and {first.peak_bytes / 1e6:.0f} MB, warm "
+                f"{again.seconds:.1f} s and {again.peak_bytes / 1e6:.0f} MB; {found:.2%} of the copies found",
+                flush=True,
+            )
+            results.append(first)
+    print(f"ten times the images: {results[1].seconds / results[0].seconds:.1f}× the time")
+
+
+def fashion_by_class() -> dict[str, np.ndarray]:
+    return {
+        name: np.stack([Image.open(file) for file in sorted(fashion().glob(f"*/{name}/*.png"))])
+        for name in FASHION_CLASSES
+    }
+
+
+def write_blends(root: Path, pictures: dict[str, np.ndarray], numbers: range) -> None:
+    """Each file blends three shifted garments of one class. A few are the file before, mirrored and darker."""
+    random = np.random.default_rng(numbers.start)
+    for name in pictures:
+        (root / name).mkdir(parents=True, exist_ok=True)
+    for start in numbers[::COPY_EVERY]:
+        name = FASHION_CLASSES[start // COPY_EVERY % len(FASHION_CLASSES)]
+        layers = pictures[name][random.integers(len(pictures[name]), size=(3, COPY_EVERY))]
+        blends = np.mean([np.roll(layer, random.integers(-2, 3, 2), (1, 2)) for layer in layers], axis=0)
+        blends[1] = 0.9 * blends[0, :, ::-1]
+        for number, pixels in enumerate(blends.astype(np.uint8), start):
+            cv2.imwrite(f"{root}/{name}/{number}.png", pixels)
 
 
 def table() -> None:
