@@ -6,7 +6,7 @@ import numpy as np
 
 from imgtui.engine.arrays import NO_PAIRS, Array, connected_components
 from imgtui.engine.images.near_copies import Thumbnails, near_pairs_within
-from imgtui.engine.images.thumbnails import match_radii
+from imgtui.engine.images.thumbnails import Vectors, match_radii
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,11 @@ class Copies:
     crowded: Array
 
 
-def find_copies(signatures: Array, vectors: Array, labels: Array, *, near: bool) -> Copies:
+def find_copies(signatures: Array, labels: Array, *, near: bool) -> Copies:
     """Without `near` there are no pairs. Each picture still gets its match radius, by which the ledger knows it."""
     if len(signatures) < 2:
         return Copies(signatures["match_radius"].copy(), NO_PAIRS, NO_PAIRS, np.zeros(len(signatures), bool))
+    vectors = Vectors(signatures)
     radii = match_radii(vectors, len(np.unique(labels)))
     pairs = near_pairs_within(Thumbnails(vectors, radii)) if near else NO_PAIRS
     same_label = labels[pairs[:, 0]] == labels[pairs[:, 1]]

@@ -24,7 +24,7 @@ from imgtui.engine.images.related.description import LENIENT, MAX_UNDESCRIBED_AR
 from imgtui.engine.images.related.links import Links, find_links
 from imgtui.engine.images.related.store import load_descriptions
 from imgtui.engine.images.signatures import content_hash
-from imgtui.engine.images.thumbnails import to_vectors
+from imgtui.engine.images.thumbnails import Vectors
 from imgtui.engine.progress import Progress
 
 
@@ -102,17 +102,16 @@ def _search(
 ) -> Families:
     progress("looking for copies", 0, 0)
     signatures, facts = metadata["signature"], metadata["facts"]
-    vectors = to_vectors(signatures)
-    copies = find_copies(signatures, vectors, labels, near=options.finds_relatives)
+    copies = find_copies(signatures, labels, near=options.finds_relatives)
     if not options.finds_relatives or len(paths) < 2:
         return Families(copies.match_radii, np.zeros(len(paths), np.int8), *[NO_PAIRS] * 5)
 
-    files = [f"{root}/{path}" for path in paths]
+    files = [f"{root}/{path}" for path in paths] if has_keypoints(facts).any() else []
     links = keypoint_links(root, files, signatures["file"], has_keypoints(facts), progress, remember=True)
     copy_pairs = np.concatenate([copies.pairs, copies.conflicts])
     everything = Links(np.concatenate([links.pairs, copy_pairs]), np.append(links.strengths, np.ones(len(copy_pairs))))
     # Where the user has given groups, those say which pictures are of one recording.
-    sequences = find_sequences(paths, facts, vectors, labels, folder_splits, everything).without(grouped)
+    sequences = find_sequences(paths, facts, Vectors(signatures), labels, folder_splits, everything).without(grouped)
     kept = ~sequences.recorded[links.pairs].any(axis=1)
     strengths, crowded = discount_crowds(links.pairs[kept], links.strengths[kept], labels)
     links = Links(links.pairs[kept], strengths)

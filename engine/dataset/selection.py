@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from imgtui.engine.arrays import Array, find_last
+from imgtui.engine.arrays import Array, compact, find_last
 from imgtui.engine.dataset.families import Families, find_families
 from imgtui.engine.dataset.file_problems import file_problems
 from imgtui.engine.dataset.groups import group_pairs, keys_of
@@ -68,7 +68,7 @@ class Selection:
 def select_images(
     scanned: ScannedFolder, options: SplitOptions, progress: Progress, classes: list[str] | None = None
 ) -> Selection:
-    """Without `classes`, they are those that have a readable training image."""
+    """Without `classes`, they are those that have a readable training image. It overwrites `scanned.metadata`."""
     labelled = scanned.labelled
     all_paths = [file.path for file in labelled.files]
     folder_splits = np.array(labelled.folder_splits)
@@ -99,7 +99,7 @@ def select_images(
     rows = rows[labels[rows] >= 0]
 
     paths = [all_paths[row] for row in rows.tolist()]
-    metadata = scanned.metadata[rows]
+    metadata = compact(scanned.metadata, rows)
     columns = {name: [cells[row] for row in rows.tolist()] for name, cells in labelled.columns.items()}
     keys = keys_of(paths, columns, options)
     grouped = np.isin(np.arange(len(paths)), group_pairs(keys, np.arange(len(paths))))

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from imgtui.engine.arrays import NO_PAIRS, Array, connected_components, rows_of_each
+from imgtui.engine.arrays import NO_PAIRS, Array, connected_components, in_batches, rows_of_each
 from imgtui.engine.dataset.crowds import dominates_its_class
 from imgtui.engine.dataset.manifest import RECORDED, TRAIN, Manifest
 from imgtui.engine.images.related.description import FIRM
 from imgtui.engine.images.related.links import Links
-from imgtui.engine.images.thumbnails import CROWDED_DISTANCE, squared_distances, to_vectors
+from imgtui.engine.images.thumbnails import BLOCK, CROWDED_DISTANCE, Vectors, squared_distances
 
 MIN_FRAMES = 20
 # As shares of the distance between two frames at random. If the usual step from one file to the next is below the
@@ -42,12 +42,12 @@ class Sequences:
 
 
 def find_sequences(
-    paths: list[str], facts: Array, vectors: Array, labels: Array, folder_splits: Array, links: Links
+    paths: list[str], facts: Array, vectors: Vectors, labels: Array, folder_splits: Array, links: Links
 ) -> Sequences:
     """`links` has every pair that looks related, before any is doubted."""
     parts = labels * 3 + np.maximum(folder_splits, TRAIN)  # Each class, in each of the user's splits.
     orders = [_in_order(rows, paths, facts) for rows in rows_of_each(parts) if len(rows) >= MIN_FRAMES]
-    spreads = [_spread(vectors[order]) for order in orders]
+    spreads = [_spread(order, vectors) for order in orders]
     clips = [_clip_links(order, vectors, spread) for order, spread in zip(orders, spreads, strict=True)]
     all_clips = np.concatenate([NO_PAIRS, *clips])
     families = connected_components(len(paths), np.concatenate([links.pairs, all_clips]))
@@ -76,7 +76,7 @@ def find_sequences(
         # The user may have put some frames of the same recording into another split.
         others = np.flatnonzero((labels == labels[frames[0]]) & (parts != parts[frames[0]]))
         recorded[frames] = True
-        recorded[others[_among_the_frames(vectors[others], vectors[frames])]] = True
+        recorded[others[_among_the_frames(others, vectors, frames, vectors)]] = True
 
     # Too few to be judged as a sequence, the pictures of a class may still all have one source.
     sources = connected_components(len(paths), links.pairs[links.strengths >= FIRM])
@@ -90,9 +90,9 @@ def continues_a_recording(images: Manifest, learned: Manifest) -> Array:
     """Which images are further frames of a recording that was learned from. Both have the same classes."""
     found = np.zeros(len(images), bool)
     for label in np.unique(learned.labels[learned.likeness == RECORDED]):
-        frames = learned.signatures[(learned.labels == label) & (learned.likeness == RECORDED)]
+        frames = np.flatnonzero((learned.labels == label) & (learned.likeness == RECORDED))
         rows = np.flatnonzero(images.labels == label)
-        found[rows] = _among_the_frames(to_vectors(images.signatures[rows]), to_vectors(frames))
+        found[rows] = _among_the_frames(rows, Vectors(images.signatures), frames, Vectors(learned.signatures))
     return found
 
 
@@ -129,14 +129,15 @@ def _chain(rows: Array) -> Array:
     return np.stack([rows[:-1], rows[1:]], axis=1)
 
 
-def _spread(vectors: Array) -> float:
+def _spread(rows: Array, vectors: Vectors) -> float:
     """The usual distance between two of them at random."""
-    sample = vectors[np.random.RandomState(0).permutation(len(vectors))[:500]]
+    sample = vectors[np.random.RandomState(0).permutation(rows)[:500]]
     return float(np.median(np.linalg.norm(np.diff(sample, axis=0), axis=1)))
 
 
-def _clip_links(order: Array, vectors: Array, spread: float) -> Array:
-    steps = np.linalg.norm(np.diff(vectors[order], axis=0), axis=1)
+def _clip_links(order: Array, vectors: Vectors, spread: float) -> Array:
+    stretches = (order[start : start + BLOCK + 1] for start in range(0, len(order), BLOCK))
+    steps = np.concatenate([np.linalg.norm(np.diff(vectors[rows], axis=0), axis=1) for rows in stretches])
     if np.median(steps) >= SEQUENCE_STEP * spread:
         return NO_PAIRS
     return np.asarray(_chain(order)[steps < CUT_STEP * spread])
@@ -147,18 +148,20 @@ def _has_own_scene(families: Array, labels: Array) -> Array:
     return np.asarray(cell_sizes[cell] >= OWN_SCENE * np.bincount(families)[families])
 
 
-def _among_the_frames(queries: Array, frames: Array) -> Array:
-    if len(frames) < 2:
-        return np.zeros(len(queries), bool)
+def _among_the_frames(rows: Array, vectors: Vectors, frames: Array, frame_vectors: Vectors) -> Array:
+    if len(frames) < 2 or not len(rows):
+        return np.zeros(len(rows), bool)
     # Frames that vary as much as any pictures do would otherwise claim the whole class.
-    return np.asarray(_distance_to_nearest(queries, frames) < min(_spread(frames), OTHER_BACKDROP))
+    limit = min(_spread(frames, frame_vectors), OTHER_BACKDROP)
+    return np.asarray(_distance_to_nearest(rows, vectors, frames, frame_vectors) < limit)
 
 
-def _distance_to_other_classes(rows: Array, vectors: Array, labels: Array) -> float:
+def _distance_to_other_classes(rows: Array, vectors: Vectors, labels: Array) -> float:
     others = np.flatnonzero(labels != labels[rows[0]])
-    return float(np.median(_distance_to_nearest(vectors[rows[:MIN_FRAMES]], vectors[others]))) if len(others) else 0
+    return float(np.median(_distance_to_nearest(rows[:MIN_FRAMES], vectors, others, vectors))) if len(others) else 0
 
 
-def _distance_to_nearest(queries: Array, known: Array) -> Array:
-    sample = known[:: len(known) // 2000 + 1]
-    return np.asarray(np.sqrt(squared_distances(queries, sample).min(axis=1).clip(0)))
+def _distance_to_nearest(rows: Array, vectors: Vectors, known: Array, known_vectors: Vectors) -> Array:
+    sample = known_vectors[known[:: len(known) // 2000 + 1]]
+    squared = [squared_distances(vectors[batch], sample).min(axis=1) for batch in in_batches(rows, BLOCK)]
+    return np.asarray(np.sqrt(np.concatenate(squared).clip(0)))

@@ -9,14 +9,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from imgtui.engine.arrays import Array
+from imgtui.engine.arrays import Array, rows_of_each
 from imgtui.engine.dataset.manifest import TEST, TRAIN, UNSPLIT, VAL
 
 # How many units may be tried, over all shuffles, in search of a choice that meets the counts.
 MAX_UNITS_TRIED = 100_000
 MAX_SHUFFLES = 200
 
-# For each unit, its number of images of each label.
+# For each unit, its number of images of each label. Units may share a Counter, so none is ever changed.
 UnitContents = dict[int, Counter[int]]
 
 
@@ -31,9 +31,8 @@ def assign(
     if not (splits == UNSPLIT).any():
         return splits
     random = np.random.RandomState(seed)
-    members = _shuffled_units(labels, np.flatnonzero(splits == UNSPLIT), units, random)
-    label_of = labels.tolist()
-    contents = {unit: Counter(label_of[row] for row in rows) for unit, rows in members.items()}
+    rows = _shuffled(labels, np.flatnonzero(splits == UNSPLIT), random)
+    contents = _contents(units[rows], labels[rows])
     unsealable_units = set(units[unsealable].tolist())
 
     def count_by_class(chosen: Array) -> Array:
@@ -48,23 +47,32 @@ def assign(
         # Each class keeps one image to train on.
         available = count_by_class(splits <= TRAIN) - 1
         eligible = {unit: content for unit, content in contents.items() if split == VAL or unit not in unsealable_units}
-        for block in _independent_blocks(eligible):
-            for unit in _best_choice(block, wanted.tolist(), available.tolist(), random):
-                splits[members[unit]] = split
-                del contents[unit]
+        counts = wanted.tolist(), available.tolist()
+        chosen = [unit for block in _independent_blocks(eligible) for unit in _best_choice(block, *counts, random)]
+        splits[rows[np.isin(units[rows], chosen)]] = split
+        for unit in chosen:
+            del contents[unit]
     splits[splits == UNSPLIT] = TRAIN
     return splits
 
 
-def _shuffled_units(labels: Array, rows: Array, units: Array, random: np.random.RandomState) -> dict[int, list[int]]:
-    """The rows of each unit. Units come class by class, and in random order within a class."""
-    members: defaultdict[int, list[int]] = defaultdict(list)
-    by_class = rows[np.argsort(labels[rows], kind="stable")]
-    for class_rows in np.split(by_class, np.bincount(labels[rows]).cumsum()):
-        shuffled = class_rows[_permutation(len(class_rows), random)]
-        for row, unit in zip(shuffled.tolist(), units[shuffled].tolist(), strict=True):
-            members[unit].append(row)
-    return members
+def _shuffled(labels: Array, rows: Array, random: np.random.RandomState) -> Array:
+    """The rows class by class, and in random order within a class."""
+    return np.concatenate([rows[part][_permutation(len(part), random)] for part in rows_of_each(labels[rows])])
+
+
+def _contents(units: Array, labels: Array) -> UnitContents:
+    """In the order in which the units first appear."""
+    # Most units are one image, and a Counter for each would take more memory than all else that is known of it.
+    one_of = {label: Counter([label]) for label in np.unique(labels).tolist()}
+    is_alone = np.bincount(units)[units] == 1
+    contents: defaultdict[int, Counter[int]] = defaultdict(Counter)
+    for unit, label, alone in zip(units.tolist(), labels.tolist(), is_alone.tolist(), strict=True):
+        if alone:
+            contents[unit] = one_of[label]
+        else:
+            contents[unit][label] += 1
+    return contents
 
 
 def _permutation(size: int, random: np.random.RandomState) -> list[int]:

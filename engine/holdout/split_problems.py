@@ -110,7 +110,9 @@ def _hide_sealed(problems: list[Problem], selection: Selection, placement: Place
     hidden = set(
         np.concatenate([pixel_hashes[like_a_test_image], selection.test_folder_hashes, on_record["pixels"]]).tolist()
     )
-    hash_of = dict(zip(selection.paths, pixel_hashes.tolist(), strict=True)) | selection.example_hashes
+    wanted = {path for problem in problems for example in problem.examples for path in example}
+    hash_of = {path: int(pixel_hashes[row]) for row, path in enumerate(selection.paths) if path in wanted}
+    hash_of |= selection.example_hashes
     for problem in problems:
         if problem.kind == "masks":  # A mask shows its photo's outline, so it goes with that photo.
             problem.examples = [

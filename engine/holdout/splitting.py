@@ -33,6 +33,7 @@ from imgtui.engine.holdout.split_problems import split_problems
 from imgtui.engine.holdout.stored_split import StoredSplit, locked_split, split_file
 from imgtui.engine.images.by_products import ShapeGuess
 from imgtui.engine.images.related.store import keep_descriptions
+from imgtui.engine.images.signatures import content_hash
 from imgtui.engine.progress import Progress, no_progress
 from imgtui.engine.text import some
 
@@ -60,7 +61,8 @@ def open_dataset(
         given["labels"] = label_source(root, given["labels"])
     with locked_split(root), sharing_helpers():
         stored, scanned = _load_and_scan(root, given, progress, on_listed, guess_shape)
-        before = replace(stored, entries=stored.entries.copy())
+        contents = _contents(stored)
+        before = replace(stored, entries=stored.entries.copy()) if resplit is Resplit.UNUSED else None
         apply_options(stored, given, resplit)
         stored.options = replace(stored.options, **scanned.labelled.choices)
         scanned, corrected = _with_corrections(scanned, stored, progress)
@@ -73,9 +75,9 @@ def open_dataset(
                     f"{error} If your corrections are the cause, use `imgtui label DATA --undo`."
                 ) from None
             raise
-        if resplit is Resplit.UNUSED:
+        if before:
             refuse_useless_resplit(before, dataset)
-        if save and (_contents(stored) != _contents(before) or not split_file(root).exists()):
+        if save and (_contents(stored) != contents or not split_file(root).exists()):
             images = dataset.manifest
             keep_descriptions(images.file_hashes[(images.splits == TEST) & recognisable(images)])
             stored.save()
@@ -127,7 +129,7 @@ def _with_corrections(
 
 def _contents(stored: StoredSplit) -> tuple[object, ...]:
     """Equal for two states of a split exactly when there is nothing to save."""
-    return stored.options, stored.seed, stored.keeps_families, stored.paths, stored.entries.tobytes()
+    return stored.options, stored.seed, stored.keeps_families, stored.paths, content_hash(stored.entries.data)
 
 
 def _split(
@@ -202,17 +204,16 @@ def _history(stored: StoredSplit, selection: Selection, resplit: Resplit | None)
     entries, never_seen = stored.entries_for(selection.paths, signatures)
     signatures["origin"] = entries["signature"]["origin"]
     rows = np.flatnonzero((entries["split"] == UNSPLIT) & (selection.folder_splits <= TRAIN))
+    images = selection.to_manifest(entries["split"], np.arange(len(entries)))
+    unsplit = images if len(rows) == len(images) else images.take(rows)
     if len(rows) and resplit is not Resplit.EVERYTHING and not (selection.folder_splits == TEST).any():
-        images = selection.to_manifest(entries["split"], np.arange(len(entries)))
-        entries["split"][rows] = splits_elsewhere(
-            stored, images.take(rows), never_seen[rows], recognisable(images)[rows]
-        )
+        entries["split"][rows] = splits_elsewhere(stored, unsplit, never_seen[rows], recognisable(images)[rows])
 
     predicted = np.zeros(len(entries), bool)
-    predicted[rows] = predicted_by_others(signatures[rows], stored.lineage, selection.classes)
+    predicted[rows] = predicted_by_others(unsplit.signatures, stored.lineage, selection.classes)
     # Another dataset's model may have been tried on all of this one. Then only the test's caveat can say so.
     predicted &= predicted.mean() <= MAX_PREDICTED_BY_OTHERS
-    predicted[rows] |= PredictedImages.of(stored.lineage).among(signatures[rows])
+    predicted[rows] |= PredictedImages.of(stored.lineage).among(unsplit.signatures)
     if resplit is Resplit.EVERYTHING:
         return History(entries, ledger.count_looks(signatures) > 0, predicted)
     return History(entries, entries["used"].copy(), predicted)

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from imgtui.engine import storage
-from imgtui.engine.arrays import Array
+from imgtui.engine.arrays import Array, in_batches
 from imgtui.engine.dataset.manifest import TEST, UNSPLIT
 from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.images.signatures import SIGNATURE, STORED_SIGNATURE, SignatureIndex
-from imgtui.engine.images.thumbnails import to_vectors
+from imgtui.engine.images.thumbnails import BLOCK, to_vectors
 
 ENTRY = np.dtype(
     [
@@ -92,7 +92,7 @@ class StoredSplit:
             "runs": self.runs,
             "keeps_families": self.keeps_families,
             "passed_over": self.passed_over,
-            "images": len(self.signatures_inside()),
+            "images": int(self._is_inside().sum()),
             "saved": time.time(),
         }
         columns = {"paths": self.paths, "entries": self.entries.view(STORED_ENTRY), "added": self.added}
@@ -107,9 +107,9 @@ class StoredSplit:
         found = SignatureIndex(self.signatures).find_same(signatures)
         self._part_twins(paths, found)
         unmatched = np.flatnonzero(found < 0)
-        if not len(unmatched):
+        gone = np.delete(np.arange(len(self.entries)), found[found >= 0])
+        if not len(unmatched) or not len(gone):
             return found
-        gone = np.setdiff1d(np.arange(len(self.entries)), found)
 
         just_gone = gone[self.entries["present"][gone]].tolist()
         # Converting a file changes its suffix.
@@ -134,20 +134,20 @@ class StoredSplit:
     def entries_for(self, paths: Sequence[str], signatures: Array) -> tuple[Array, Array]:
         """An ENTRY for each image, with what is remembered of it, and which images have never been seen."""
         found = self.track(paths, signatures)
-        is_known = found >= 0
         entries = np.zeros(len(paths), ENTRY)
         entries["split"] = UNSPLIT
-        entries[is_known] = self.entries[found[is_known]]
-        old = entries["signature"].copy()
+        origins = signatures["origin"].copy()
+        for rows in in_batches(np.flatnonzero(found >= 0), BLOCK):
+            entries[rows] = known = self.entries[found[rows]]
+            old = known["signature"]
+            changed = np.flatnonzero(old["file"] != signatures["file"][rows])
+            distances = np.linalg.norm(to_vectors(old[changed]) - to_vectors(signatures[rows[changed]]), axis=1)
+            replaced = changed[distances >= EDITED_DISTANCE]
+            origins[np.delete(rows, replaced)] = np.delete(old["origin"], replaced)
         entries["signature"] = signatures
+        entries["signature"]["origin"] = origins
         entries["present"] = True
-
-        changed = np.flatnonzero(is_known & (old["file"] != signatures["file"]))
-        distances = np.linalg.norm(to_vectors(old[changed]) - to_vectors(signatures[changed]), axis=1)
-        same_picture = is_known.copy()
-        same_picture[changed] = distances < EDITED_DISTANCE
-        entries["signature"]["origin"][same_picture] = old["origin"][same_picture]
-        return entries, ~is_known
+        return entries, found < 0
 
     def update(self, paths: list[str], entries: Array) -> None:
         """Images that are gone stay on record, and get their old split back if they return."""
@@ -155,13 +155,15 @@ class StoredSplit:
         gone_entries = self.entries[gone]
         gone_entries["present"] = False
         self.paths = paths + [self.paths[entry] for entry in gone]
-        self.entries = np.concatenate([entries, gone_entries])
+        self.entries = np.concatenate([entries, gone_entries]) if len(gone) else entries
 
     def signatures_inside(self) -> Array:
         """What the folder itself holds and labels, without a --test-dir that lies elsewhere."""
+        return np.asarray(self.signatures[self._is_inside()])
+
+    def _is_inside(self) -> Array:
         inside = np.array([not path.startswith("../") for path in self.paths], bool)
-        inside &= ~np.isin(self.signatures["file"], self.added)
-        return np.asarray(self.signatures[self.entries["present"] & inside])
+        return np.asarray(inside & self.entries["present"] & ~np.isin(self.signatures["file"], self.added))
 
     def sealed_signatures(self) -> Array:
         return np.asarray(self.signatures[self.entries["split"] == TEST])

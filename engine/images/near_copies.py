@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from imgtui.engine.arrays import NO_PAIRS, Array, in_batches
-from imgtui.engine.images.thumbnails import DETAIL, SIDE, camera_moved, squared_distances
+from imgtui.engine.arrays import NO_PAIRS, Array, in_batches, in_slices, ranks_among_equals
+from imgtui.engine.images.thumbnails import BLOCK, DETAIL, SIDE, Vectors, camera_moved, squared_distances
 
 LEAF_SIZE = 512
 TREES = 6
@@ -20,13 +20,14 @@ _GRID = np.arange(DETAIL).reshape(SIDE, SIDE)
 POSES = np.array([np.rot90(grid, turns).ravel() for grid in (_GRID, _GRID.T) for turns in range(4)])
 # A nearly symmetric thing resembles the mirror image of its like. A turned copy is much nearer turned than as it lies.
 MAX_SHARE_OF_UNTURNED = 0.5
-BLOCK = 4096
+# Forms are held as int16, in units of this length. No value of a vector reaches 2.
+UNIT = np.float32(2**-14)
 
 
 class Thumbnails:
     """Thumbnail vectors with their match radii, ready to be searched."""
 
-    def __init__(self, vectors: Array, radii: Array) -> None:
+    def __init__(self, vectors: Vectors, radii: Array) -> None:
         self.vectors = vectors
         self.radii = radii
         self.forms = _without_pose(vectors)
@@ -34,35 +35,32 @@ class Thumbnails:
 
 def near_pairs_within(thumbnails: Thumbnails) -> Array:
     """The pairs of near-copies, lower position first. Time grows as n log n."""
-    forms, radii = thumbnails.forms, thumbnails.radii
     found = [NO_PAIRS]
-    for leaf in _leaves(forms, np.flatnonzero(radii > 0)):
-        pairs = leaf[_pairs_within_radius(forms[leaf], radii[leaf], forms[leaf], radii[leaf])]
+    for leaf in _leaves(thumbnails.forms, np.flatnonzero(thumbnails.radii > 0)):
+        pairs = _close_pairs(thumbnails, leaf, thumbnails, leaf)
         found.append(np.sort(pairs[pairs[:, 0] != pairs[:, 1]], axis=1))
     return _confirmed(np.concatenate(found), thumbnails, thumbnails)
 
 
 def near_pairs_between(queries: Thumbnails, known: Thumbnails) -> Array:
     """The pairs of a position in `queries` and that of a near-copy in `known`."""
-    found = [NO_PAIRS]
-    for new, old in _blocks_to_compare(queries.forms, known.forms):
-        pairs = _pairs_within_radius(queries.forms[new], queries.radii[new], known.forms[old], known.radii[old])
-        found.append(np.stack([new[pairs[:, 0]], old[pairs[:, 1]]], axis=1))
-    return _confirmed(np.concatenate(found), queries, known)
+    found = [_close_pairs(queries, new, known, old) for new, old in _blocks_to_compare(queries.forms, known.forms)]
+    return _confirmed(np.concatenate([NO_PAIRS, *found]), queries, known)
 
 
-def _without_pose(vectors: Array) -> Array:
+def _without_pose(vectors: Vectors) -> Array:
     """In a cosine transform, a mirror only changes signs, and a quarter turn also swaps the rows with the columns."""
     cosines = np.cos(np.pi * np.outer(np.arange(SIDE), np.arange(SIDE) + 0.5) / SIDE).astype(np.float32)
     cosines /= np.linalg.norm(cosines, axis=1, keepdims=True)
     transform = np.kron(cosines, cosines).T
     above_diagonal = (_GRID < _GRID.T).ravel()
-    forms = vectors.copy()
-    for start in range(0, len(vectors), BLOCK):
-        sizes = np.abs(vectors[start : start + BLOCK, :DETAIL] @ transform)
+    forms = np.empty((len(vectors), DETAIL + 4), np.int16)
+    for part in in_slices(len(vectors), BLOCK):
+        block = vectors[part]
+        sizes = np.abs(block[:, :DETAIL] @ transform)
         swapped = sizes.take(_GRID.T.ravel(), axis=1)
-        larger, smaller = np.maximum(sizes, swapped), np.minimum(sizes, swapped)
-        forms[start : start + BLOCK, :DETAIL] = np.where(above_diagonal, larger, smaller)
+        block[:, :DETAIL] = np.where(above_diagonal, np.maximum(sizes, swapped), np.minimum(sizes, swapped))
+        forms[part] = np.rint(block / UNIT)
     return forms
 
 
@@ -94,19 +92,22 @@ def _blocks_to_compare(queries: Array, known: Array) -> Iterator[tuple[Array, Ar
             yield leaf[leaf < len(new)], leaf[leaf >= len(new)] - len(new)
 
 
-def _leaves(vectors: Array, rows: Array) -> Iterator[Array]:
-    """Small sets of rows, such that close vectors almost surely share one: the leaves of random projection trees."""
+def _leaves(forms: Array, rows: Array) -> Iterator[Array]:
+    """Small sets of rows, such that close forms almost surely share one: the leaves of random projection trees."""
     depth = max(0, int(np.ceil(np.log2(max(len(rows), 1) / LEAF_SIZE))))
     if depth <= 2:
         yield rows
         return
     random = np.random.RandomState(0)
+    heights = np.empty((depth, len(forms)), np.float32)
     for _ in range(TREES):
         # Directions between real pictures follow the data's spread, so they seldom part two copies.
-        directions = vectors[random.choice(rows, depth)] - vectors[random.choice(rows, depth)]
+        directions = UNIT * forms[random.choice(rows, depth)] - UNIT * forms[random.choice(rows, depth)]
+        for part in in_slices(len(forms), BLOCK):
+            heights[:, part] = directions @ forms[part].astype(np.float32).T
         leaves = [rows]
-        for heights in directions @ vectors.T:
-            leaves = [half for leaf in leaves for half in _halves(leaf, heights[leaf])]
+        for level in heights:
+            leaves = [half for leaf in leaves for half in _halves(leaf, level[leaf])]
         yield from map(np.sort, leaves)
 
 
@@ -114,11 +115,12 @@ def _halves(rows: Array, heights: Array) -> list[Array]:
     return np.array_split(rows[np.argpartition(heights, len(rows) // 2)], 2)
 
 
-def _pairs_within_radius(first: Array, first_radii: Array, second: Array, second_radii: Array) -> Array:
-    squared = squared_distances(first, second)
-    rows, columns = np.divmod(np.flatnonzero(squared < np.square(first_radii)[:, None]), max(len(second), 1))
+def _close_pairs(one: Thumbnails, these: Array, other: Thumbnails, those: Array) -> Array:
+    """Pairs of one of `these` positions and one of `those`, whose forms lie within both their radii."""
+    squared = squared_distances(one.forms[these].astype(np.float32), other.forms[those].astype(np.float32))
+    first_radii, second_radii = one.radii[these] / UNIT, other.radii[those] / UNIT
+    rows, columns = np.divmod(np.flatnonzero(squared < np.square(first_radii)[:, None]), max(len(those), 1))
     mutual = squared[rows, columns] < np.square(second_radii[columns])
     mutual &= (first_radii[rows] > 0) & (second_radii[columns] > 0)
     rows, columns = rows[mutual], columns[mutual]
-    rank_in_row = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    return np.stack([rows, columns], axis=1)[rank_in_row < MAX_LINKS]
+    return np.stack([these[rows], those[columns]], axis=1)[ranks_among_equals(rows) < MAX_LINKS]

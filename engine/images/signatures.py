@@ -8,7 +8,7 @@ import numpy as np
 from imgtui.engine.arrays import NO_PAIRS, Array, find_last
 from imgtui.engine.images.near_copies import Thumbnails, near_pairs_between
 from imgtui.engine.images.recognition import resaved_frames, shrunk_copies
-from imgtui.engine.images.thumbnails import SIDE, to_vectors
+from imgtui.engine.images.thumbnails import SIDE, Vectors
 
 SIGNATURE = np.dtype(
     [
@@ -29,7 +29,7 @@ STORED_SIGNATURE = np.dtype(
 )
 
 
-def content_hash(content: bytes) -> int:
+def content_hash(content: bytes | memoryview) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:8], "little")
 
 
@@ -75,4 +75,4 @@ class SignatureIndex:
 
 
 def _thumbnails_of(signatures: Array) -> Thumbnails:
-    return Thumbnails(to_vectors(signatures), signatures["match_radius"])
+    return Thumbnails(Vectors(signatures), signatures["match_radius"])

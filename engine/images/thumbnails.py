@@ -4,9 +4,11 @@ Two thumbnails are of one picture when they lie within the match radius of both.
 pictures resemble each other anyway, and is zero for a fixed camera, where likeness says nothing about copying.
 """
 
+from functools import cache
+
 import numpy as np
 
-from imgtui.engine.arrays import Array, in_batches
+from imgtui.engine.arrays import Array, in_batches, in_slices
 
 SIDE = 16
 # A vector has the thumbnail's detail, and then three values for its colour and one for its brightness.
@@ -18,15 +20,28 @@ SURE_DISTANCE = 0.075
 MOVEMENT = 0.033
 # A picture whose ordinary neighbours are closer than this has no radius.
 CROWDED_DISTANCE = 0.25
+BLOCK = 4096
+
+
+class Vectors:
+    """The vectors of many signatures, made when they are asked for. Holding them would take 1 kB a picture."""
+
+    def __init__(self, signatures: Array) -> None:
+        self._signatures = signatures
+
+    def __len__(self) -> int:
+        return len(self._signatures)
+
+    def __getitem__(self, rows: Array | slice) -> Array:
+        return to_vectors(self._signatures[rows])
 
 
 def to_vectors(signatures: Array) -> Array:
     """float32 (pictures, DETAIL + 4). Distance measures how unlike two pictures are: about 1.4 for unrelated ones."""
     vectors = np.empty((len(signatures), DETAIL + 4), np.float32)
-    detail_filter = _detail_filter()
-    for start in range(0, len(signatures), 8192):
-        block, rows = signatures[start : start + 8192], vectors[start : start + 8192]
-        detail = block["thumbnail"].astype(np.float32) @ detail_filter
+    for part in in_slices(len(signatures), BLOCK):
+        block, rows = signatures[part], vectors[part]
+        detail = block["thumbnail"].astype(np.float32) @ _detail_filter()
         rows[:, :DETAIL] = detail / (np.sqrt(_squared_norms(detail))[:, None] + 1e-3)
         colour = block["mean_colour"] + np.float32(16)
         rows[:, DETAIL:-1] = 2 * colour / colour.sum(axis=1, keepdims=True)
@@ -34,18 +49,19 @@ def to_vectors(signatures: Array) -> Array:
     return vectors
 
 
-def match_radii(vectors: Array, classes: int) -> Array:
+def match_radii(vectors: Vectors, classes: int) -> Array:
     """From how far away each picture's ordinary neighbours are: those beyond a third of an average class."""
     sample = vectors[np.random.RandomState(0).permutation(len(vectors))[:512]]
     rank = min(max(12, len(sample) // (3 * classes)), len(sample) // 2)
-    squared = np.empty(len(vectors), np.float32)
-    for start in range(0, len(vectors), 4096):
-        to_sample = squared_distances(vectors[start : start + 4096], sample)
-        squared[start : start + 4096] = np.partition(to_sample, rank, axis=1)[:, rank]
-    blank = ~vectors[:, :DETAIL].any(axis=1)
+    squared, blank = np.empty(len(vectors), np.float32), np.empty(len(vectors), bool)
+    for part in in_slices(len(vectors), BLOCK):
+        block = vectors[part]
+        squared[part] = np.partition(squared_distances(block, sample), rank, axis=1)[:, rank]
+        blank[part] = ~block[:, :DETAIL].any(axis=1)
     return np.where((squared < CROWDED_DISTANCE**2) | blank, 0, np.minimum(0.2 * squared, MAX_RADIUS))
 
 
+@cache
 def _detail_filter() -> Array:
     """Takes out most of the broad shading, which distinct pictures on one backdrop have in common."""
     blur = np.exp(-(np.subtract.outer(np.arange(SIDE), np.arange(SIDE)) ** 2) / (2 * 1.5**2))

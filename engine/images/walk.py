@@ -1,5 +1,6 @@
 """Listing the picture files under a folder, each once, without the litter that systems and tools leave."""
 
+import bisect
 import os
 from collections import deque
 from collections.abc import Iterator
@@ -88,13 +89,12 @@ def walk(root: Path, skipped: Skipped, *, prefix: str = "", without: Path | None
                 continue
             seen.add(identity)
             with os.scandir(location) as listing:
-                entries = sorted(listing, key=lambda entry: entry.name)
+                entries = deque(sorted(listing, key=lambda entry: entry.name))
         except OSError as error:
             skipped.unreadable[folder.path or "."] = error.strerror or str(error)
             continue
         if parent:
-            parent.children.append(folder)
-            parent.children.sort(key=lambda child: child.name)
+            bisect.insort(parent.children, folder, key=lambda child: child.name)
         for entry in _list_files(entries, folder, skipped):
             child = Folder(entry.name, f"{folder.path}/{entry.name}" if folder.path else entry.name)
             if entry.is_symlink():
@@ -104,11 +104,13 @@ def walk(root: Path, skipped: Skipped, *, prefix: str = "", without: Path | None
     return top
 
 
-def _list_files(entries: list[os.DirEntry[str]], folder: Folder, skipped: Skipped) -> list[os.DirEntry[str]]:
+def _list_files(entries: deque[os.DirEntry[str]], folder: Folder, skipped: Skipped) -> list[os.DirEntry[str]]:
     """Put the pictures into `folder`, and return the subfolders, last first."""
     subfolders = []
     prefix = f"{folder.path}/" if folder.path else ""
-    for entry in entries:
+    while entries:
+        # An entry keeps its status, which is several times the size of what is needed of it.
+        entry = entries.popleft()
         name = entry.name.lower()
         if name[0] == "." or name in LITTER:
             continue

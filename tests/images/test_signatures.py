@@ -4,7 +4,7 @@ import numpy as np
 
 from imgtui.engine.images.near_copies import Thumbnails, near_pairs_within
 from imgtui.engine.images.signatures import SIGNATURE, SignatureIndex
-from imgtui.engine.images.thumbnails import to_vectors
+from imgtui.engine.images.thumbnails import Vectors
 
 
 def test_the_search_finds_copies_among_more_pictures_than_it_can_compare():
@@ -17,7 +17,7 @@ def test_the_search_finds_copies_among_more_pictures_than_it_can_compare():
     copies["thumbnail"] += random.integers(0, 8, (count, 256), dtype="u1")
     both = np.concatenate([originals, copies])
 
-    within_one_set = near_pairs_within(Thumbnails(to_vectors(both), both["match_radius"])) % count
+    within_one_set = near_pairs_within(Thumbnails(Vectors(both), both["match_radius"])) % count
     between_two_sets = SignatureIndex(originals).near_pairs(copies)
     for pairs in (within_one_set, between_two_sets):
         assert (pairs[:, 0] == pairs[:, 1]).all()
