@@ -7,7 +7,7 @@ from pathlib import Path
 from types import FrameType
 
 from imgtui.engine.api.basics import InputError, Stopped
-from imgtui.engine.api.datasets import Dataset, open_dataset
+from imgtui.engine.api.datasets import Dataset, open_for_training
 from imgtui.engine.api.runs import QUEUED, WORST_SELECTION_SCORE, Epoch, Estimate, Run, RunState, find_run
 from imgtui.engine.api.runs import report as report_of
 from imgtui.engine.api.settings import Settings
@@ -131,7 +131,7 @@ def _print_dataset(dataset: Dataset) -> None:
 
 def _prepare_run(folder: Path, settings: Settings, test: str | None) -> Run:
     with ProgressBar() as progress:
-        dataset = open_dataset(folder, settings.split_options(), progress)
+        dataset = open_for_training(folder, settings, progress)
     _print_dataset(dataset)
     return control.prepare(dataset, settings, test)
 
