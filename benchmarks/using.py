@@ -1,17 +1,27 @@
-"""What comes after training: photos PHOTOS OTHER_PHOTOS | flips PHOTOS | small"""
+"""What comes after training: photos PHOTOS OTHER_PHOTOS | flips PHOTOS | small | small_command [OLDER]"""
 
+import os
 import shutil
+import sys
 import time
 from pathlib import Path
 
 import numpy as np
-from harness import fashion, fresh_home, peer, ratio, run_parts
+from harness import IMGTUI, PEERS, fashion, fresh_home, peer, ratio, run_parts, timed
 
 from imgtui import engine
 
 
+def warmed(folder: Path) -> list[Path]:
+    """Its files, which are then in the page cache."""
+    files = sorted(folder.glob("*/*/*"))
+    for file in files:
+        file.read_bytes()
+    return files
+
+
 def unsure(report, other: Path) -> None:
-    model, files = engine.load_model(report), sorted(other.glob("*/*/*"))
+    model, files = engine.load_model(report), warmed(other)
     began = time.perf_counter()
     answers = model.predict(*files)
     seconds = time.perf_counter() - began
@@ -82,5 +92,22 @@ def small() -> None:
         unsure(engine.train(standin_folder()), fashion())
 
 
+def small_command(*older: Path) -> None:
+    """`predict --csv`, for this checkout and any other. The bare pass gets the command's settings of malloc."""
+    from imgtui.tui.standin import standin_folder
+
+    files = warmed(fashion())
+    malloc = {"MALLOC_TRIM_THRESHOLD_": str(2**29), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+    for checkout in (PEERS.parents[1], *older):
+        with fresh_home():
+            env = os.environ | {"PYTHONPATH": str(checkout / ".typing")}
+            timed(IMGTUI, standin_folder(), "--json", "--epochs", 2, env=env)
+            one, every = (timed(IMGTUI, "predict", "last", each, "--csv", env=env) for each in (files[0], fashion()))
+            bare_forward = checkout / "benchmarks/peers/bare_forward.py"
+            bare = timed(sys.executable, bare_forward, "last", len(files), env=env | malloc)
+        ratio(f"{checkout.name}, with the imports: the bare forward pass", bare.seconds, every.seconds)
+        ratio("  without them", bare.json["seconds"], every.seconds - one.seconds)
+
+
 if __name__ == "__main__":
-    run_parts({"photos": photos, "flips": flips, "small": small})
+    run_parts({"photos": photos, "flips": flips, "small": small, "small_command": small_command})

@@ -35,7 +35,7 @@ _leases: dict[Path, Lease] = {}
 
 
 def is_archive(path: Path | str) -> bool:
-    return Path(path).name.lower().endswith(SUFFIXES)
+    return str(path).lower().endswith(SUFFIXES)
 
 
 def source_of(folder: Path) -> Path:

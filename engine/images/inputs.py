@@ -36,7 +36,10 @@ def expand_inputs(inputs: Iterable[Input]) -> Iterator[str | Image.Image]:
         if isinstance(item, Image.Image):
             # One that was only opened is read from its file, at the scale at which evaluation reads it.
             yield file_of_unloaded(item) or item
-        elif (path := Path(item).expanduser()).is_dir():
+            continue
+        # Making a Path again would cost half as much as decoding a tiny file.
+        path = (item if isinstance(item, Path) else Path(item)).expanduser()
+        if path.is_dir():
             yield from _files_under(path)
         elif is_archive(path) and path.is_file():
             yield from _files_under(unpack(path.resolve(), no_progress))
