@@ -52,23 +52,24 @@ def compare(data: Path, measures: dict) -> None:
         print(f"{name}: {seconds:.2f} s, {seconds / medians[0]:.2f}×", flush=True)
 
 
-def outside_the_network(checkout: Path, data: Path) -> float:
+def outside_the_network(checkout: Path, data: Path, modules: str) -> float:
     with fresh_home():
         run = imgtui(data, "--evaluate-test", "--device", "cpu", env=environment(checkout))
         counts = run.json["counts"]
         # Calling every training image rough errs on the side of a network that is too quick.
         exact, rough = counts["val"] + counts["test"], counts["train"]
         bare_forward = checkout / "benchmarks/peers/bare_forward.py"
-        limit = timed(sys.executable, bare_forward, "last", exact, rough, env=environment(checkout))
-    print(f"  {checkout.name}: the whole run {run.seconds:.2f} s, imports and network {limit.seconds:.2f} s")
-    return run.seconds - limit.seconds
+        network = timed(sys.executable, bare_forward, "last", exact, rough, env=environment(checkout)).json["seconds"]
+        imports = timed(sys.executable, "-c", f"import os, {modules}; os._exit(0)").seconds
+    print(f"  {checkout.name}: the whole run {run.seconds:.2f} s, imports {imports:.2f} s, network {network:.2f} s")
+    return run.seconds - imports - network
 
 
 def whole(older: Path, photos: Path) -> None:
     data = large_photos(photos)
     measures = {
-        "all but the imports and the network": lambda: outside_the_network(THIS_CHECKOUT, data),
-        "the same in the older checkout": lambda: outside_the_network(older, data),
+        "all but the imports and the network": lambda: outside_the_network(THIS_CHECKOUT, data, "torch"),
+        "the same in the older checkout": lambda: outside_the_network(older, data, "torch, timm"),
     }
     compare(data, measures)
 

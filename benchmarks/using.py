@@ -105,8 +105,8 @@ def small_command(*older: Path) -> None:
             one, every = (timed(IMGTUI, "predict", "last", each, "--csv", env=env) for each in (files[0], fashion()))
             bare_forward = checkout / "benchmarks/peers/bare_forward.py"
             bare = timed(sys.executable, bare_forward, "last", len(files), env=env | malloc)
-        ratio(f"{checkout.name}, with the imports: the bare forward pass", bare.seconds, every.seconds)
-        ratio("  without them", bare.json["seconds"], every.seconds - one.seconds)
+        remark = f"One file takes {one.seconds:.2f} s, which is taken off."
+        ratio(f"{checkout.name}: the bare forward pass", bare.json["seconds"], every.seconds - one.seconds, remark)
 
 
 if __name__ == "__main__":

@@ -48,7 +48,9 @@ def test_the_first_share_has_every_class_however_rare():
 
 
 @pytest.mark.parametrize("tune", ["head", "last"])
-def test_a_stop_keeps_a_model_that_predicts_as_measured_and_resuming_is_exact(data, backbones, tmp_path, monkeypatch, tune):
+def test_a_stop_keeps_a_model_that_predicts_as_measured_and_resuming_is_exact(
+    data, backbones, tmp_path, monkeypatch, tune
+):
     settings = {"model": backbones["vit"], "size": 32, "tune": tune, "epochs": 2}
     stopped = run_worker(stage(data, **settings), StoppingAtTheFirstFigure)
     assert (stopped.state.status, stopped.state.learned_partway) == ("stopped", 6)
