@@ -54,9 +54,8 @@ def _warp(pictures: Tensor, draws: Tensor, mirror: Tensor, augmentation: Augment
     # One product for the whole batch, where affine_grid makes one for each image.
     grid = matrices.reshape(-1, 3) @ points.flatten(1)
     grid = grid.view(images, 2, height, width).permute(0, 2, 3, 1)
-    if (
-        not augmentation.shift
-    ):  # Edges repeat, as with border padding, which MPS lacks. The reference recipe fills with black.
+    # Edges repeat, as with border padding, which MPS lacks. The reference recipe fills with black.
+    if not augmentation.shift:
         grid = torch.stack([grid[..., 0].clamp(xs[0], xs[-1]), grid[..., 1].clamp(ys[0], ys[-1])], dim=3)
     warped = torch.nn.functional.grid_sample(pictures, grid, align_corners=False)
     return warped.contiguous(memory_format=torch.channels_last)

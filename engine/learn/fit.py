@@ -65,15 +65,26 @@ def fit(
 def train_epochs(data: TrainData, recipe: Recipe, device: Device, observer: Observer, model: Classifier) -> Examples:
     """The part of `fit` that every rank takes part in. Only the leader goes on to calibrate."""
     examples = load_examples(data, recipe, model, device, observer.progress_or_stop)
-    _EpochLoop(data, recipe, device, observer, Trainer(model, recipe, examples, observer.note)).run()
+    _EpochLoop(data, recipe, observer, Trainer(model, recipe, examples, observer.note)).run()
     return examples
 
 
+def finish_epoch(trainer: Trainer, position: Position, observer: Observer, stage: str) -> None:
+    """The steps that are left of the epoch at `position`. If it is asked to stop, it writes a checkpoint first."""
+    images = trainer.images_per_epoch
+    for steps_done in trainer.train_epoch(position.epochs_done + 1, position.steps_done):
+        position.steps_done = steps_done
+        done = position.epochs_done * images + images * steps_done // trainer.steps_per_epoch
+        observer.show_progress(stage, done, trainer.epochs * images)
+        if trainer.group.any(observer.wants_stop()):
+            observer.save_checkpoint(Checkpoint(position, trainer.state()))
+            raise Stopped
+
+
 class _EpochLoop:
-    def __init__(self, data: TrainData, recipe: Recipe, device: Device, observer: Observer, trainer: Trainer) -> None:
+    def __init__(self, data: TrainData, recipe: Recipe, observer: Observer, trainer: Trainer) -> None:
         self._data = data
         self._recipe = recipe
-        self._group = device.group
         self._observer = observer
         self._trainer = trainer
         self._measured_rows = data.measured_train_rows(recipe.tune)
@@ -104,15 +115,7 @@ class _EpochLoop:
     def _run_epoch(self, number: int) -> None:
         began = time.perf_counter()
         trainer, position = self._trainer, self._position
-        images = trainer.images_per_epoch
-        for steps_done in trainer.train_epoch(number, position.steps_done):
-            position.steps_done = steps_done
-            done = (number - 1) * images + images * steps_done // trainer.steps_per_epoch
-            self._observer.show_progress(TRAINING, done, self._recipe.epochs * images)
-            if self._group.any(self._observer.wants_stop()):
-                self._observer.save_checkpoint(Checkpoint(position, trainer.state()))
-                raise Stopped
-
+        finish_epoch(trainer, position, self._observer, TRAINING)
         training, validation = trainer.measure(self._measured_rows), self._measure_validation()
         score = self._data.validation_score(validation.predictions.predicted)
         epoch = Epoch(

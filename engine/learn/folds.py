@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from imgtui.engine.arrays import Array, stratified_sample
-from imgtui.engine.errors import Stopped
 from imgtui.engine.learn.calibration import MAX_IMAGES_FOR_FITTING, Calibrator, fit_calibrator
 from imgtui.engine.learn.checkpoint import Checkpoint, Position
 from imgtui.engine.learn.data import TrainData
 from imgtui.engine.learn.devices import Device
 from imgtui.engine.learn.examples import Examples, load_examples
+from imgtui.engine.learn.fit import finish_epoch
 from imgtui.engine.learn.networks import Classifier, to_float
 from imgtui.engine.learn.observer import Observer
 from imgtui.engine.learn.trainer import Trainer
@@ -43,15 +43,9 @@ def train_to_the_end(
     if checkpoint := observer.load_checkpoint():
         position = checkpoint.position
         trainer.restore(checkpoint.state)
-    saved_at, images = time.monotonic(), trainer.images_per_epoch
+    saved_at = time.monotonic()
     while position.epochs_done < recipe.epochs:
-        for steps_done in trainer.train_epoch(position.epochs_done + 1, position.steps_done):
-            position.steps_done = steps_done
-            done = position.epochs_done * images + images * steps_done // trainer.steps_per_epoch
-            observer.show_progress("training", done, recipe.epochs * images)
-            if observer.wants_stop():
-                observer.save_checkpoint(Checkpoint(position, trainer.state()))
-                raise Stopped
+        finish_epoch(trainer, position, observer, "training")
         position = Position(epochs_done=position.epochs_done + 1)
         if time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS:
             observer.save_checkpoint(Checkpoint(position, trainer.state()))

@@ -43,13 +43,14 @@ class Measurement:
 class Trainer:
     def __init__(self, model: Classifier, recipe: Recipe, examples: Examples, note: Callable[[str], None]) -> None:
         self.model = model
+        self.epochs = recipe.epochs
         self._recipe = recipe
         self._examples = examples
         self._note = note
         self._device = examples.loader.device
-        self._group = self._device.group
+        self.group = self._device.group
 
-        images, ranks = len(examples.train_rows), self._group.size
+        images, ranks = len(examples.train_rows), self.group.size
         self._batch_size = min(recipe.batch_size, images)
         if self._batch_size < ranks:
             raise InputError(f"{ranks} devices need at least as many images a step. Raise --batch-size.")
@@ -73,11 +74,11 @@ class Trainer:
         self._wrapped: nn.Module = model
         if ranks > 1:
             self._find_what_fits()
-            self._wrapped = self._group.wrap(model)
+            self._wrapped = self.group.wrap(model)
 
     def train_epoch(self, epoch: int, first_step: int = 0) -> Iterator[int]:
         """Yields the steps done, wherever it is safe to pause."""
-        recipe, examples, device, group = self._recipe, self._examples, self._device, self._group
+        recipe, examples, device, group = self._recipe, self._examples, self._device, self.group
         rows, labels = self._epoch_rows(epoch)
         batches = in_batches(np.arange(len(rows)), self._batch_size)
         own_batches = [batch[group.rank :: group.size] for batch in batches]
@@ -100,7 +101,7 @@ class Trainer:
 
     def measure(self, positions: Array) -> Measurement:
         """In eval mode and float32, on plain images. Each rank takes its own, with no padding."""
-        examples, group = self._examples, self._group
+        examples, group = self._examples, self.group
         self.model.eval()
         group.sync_batch_norm(self.model)
         own = np.array_split(positions, group.size)[group.rank]
@@ -212,14 +213,14 @@ class Trainer:
     def _find_what_fits(self) -> None:
         """Settle the number of micro-batches before the ranks depend on each other."""
         before = copy.deepcopy(self.model.own_state())
-        rows = self._examples.train_rows[: math.ceil(self._batch_size / self._group.size)]
+        rows = self._examples.train_rows[: math.ceil(self._batch_size / self.group.size)]
         inputs = as_input(self._examples.loader.load(rows))
         # As much as DistributedDataParallel's buckets and the augmentation will take.
         trained = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
         _reserved = [torch.empty_like(tensor) for tensor in (*trained, inputs, inputs, inputs)]
         self.model.train()
         self._accumulate_gradients(inputs, torch.zeros(len(rows), dtype=torch.long, device=inputs.device), weight=0)
-        self._micro_batches = max(self._group.gather(self._micro_batches))
+        self._micro_batches = max(self.group.gather(self._micro_batches))
         self.model.load_own_state(before)
 
 
