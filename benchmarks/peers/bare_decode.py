@@ -1,4 +1,4 @@
-"""The limit: one reduced-scale decode of each JPEG under a folder, on every core. Starting the processes is not timed."""
+"""The limit: one reduced-scale decode of each JPEG under a folder, on every core. Start-up is not timed."""
 
 import json
 import sys
