@@ -1,7 +1,8 @@
 """The seal holds whatever a user does, in whatever order.
 
-Hypothesis edits a dataset, trains, predicts and tests. The machine below keeps its own record of which picture each
-file shows, so it checks the engine without relying on the engine's way of recognising a picture.
+Hypothesis edits a dataset, trains, predicts and tests. One machine also copies the dataset. The other mends labels,
+moves them into a table, cross-validates, queues, restarts the split, sets thresholds and exports. Each keeps its own
+record of which picture a file shows, so it does not rely on the engine's way of recognising a picture.
 """
 
 import itertools
@@ -9,7 +10,8 @@ import shutil
 from collections import Counter
 from dataclasses import dataclass, field
 
-from driving import splits_by_path, train_small
+import pytest
+from driving import splits_by_path, stage, train_small
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
@@ -18,6 +20,12 @@ from PIL import Image
 
 from imgtui import engine
 from imgtui.engine.dataset.manifest import TRAIN, VAL
+from imgtui.engine.jobs.active_run import ActiveRun, outcome_of
+from imgtui.engine.jobs.stored_model import StoredModel
+from imgtui.engine.jobs.train import train_run
+from imgtui.engine.jobs.turn import wait_for_devices
+from imgtui.engine.learn.devices import Device
+from imgtui.engine.progress import no_progress
 
 CLASSES = ("ant", "bee")
 PICTURES_PER_CLASS = 15
@@ -28,9 +36,10 @@ MOST_FILES_PER_PICTURE = 3
 FEWEST_PICTURES_PER_SPLIT = 2
 # The size of a near-copy.
 LARGER = (48, 48)
+QUICK = {"epochs": 1, "size": 8}
 
 SETTINGS = settings(
-    max_examples=35,
+    max_examples=12,
     stateful_step_count=40,
     derandomize=True,
     database=None,
@@ -58,8 +67,14 @@ class TrainedRun:
     id: str
     # The pictures that it trained or validated on.
     learned: set[int]
+    # The column of the table that it learned. None stands for the folders.
+    column: str | None = None
     scored: set[int] = field(default_factory=set)
     look_times: set[float] = field(default_factory=set)
+    # Whether the split has been restarted since it was made.
+    is_outdated: bool = False
+    threshold: float | None = None
+    threshold_at_its_test: float | None = None
 
 
 class Seal(RuleBasedStateMachine):
@@ -71,7 +86,10 @@ class Seal(RuleBasedStateMachine):
         self.datasets = folder / "datasets"
         self.root = self.datasets / "original"
         self.files = {}
+        # By path, also of the files that have gone.
+        self.pictures_ever = {}
         self.runs = []
+        self.column = None
         # For each picture, the split in which it was first seen, and how often it has been scored.
         self.splits = {}
         self.times_scored = Counter()
@@ -121,13 +139,6 @@ class Seal(RuleBasedStateMachine):
         if self.can_spare(path):
             self.remove(path)
 
-    @rule()
-    def copy_dataset(self):
-        copy = shutil.copytree(self.root, self.datasets / f"copy{next(self.numbers)}")
-        for path in self.current_files():
-            self.files[copy / path.relative_to(self.root)] = self.files[path]
-        self.root = copy
-
     # What the user asks of imgtui.
 
     @rule()
@@ -136,23 +147,21 @@ class Seal(RuleBasedStateMachine):
 
     @rule()
     def train(self):
-        run = train_small(self.root, epochs=1, size=8).run
-        self.check_splits(self.root)
-        used = run.manifest.only(TRAIN, VAL).paths
-        learned = {self.files[self.root / path].picture for path in used}
-        assert not learned & self.sealed(), "a run learned from a sealed picture"
-        self.runs.append(TrainedRun(run.id, learned))
+        self.add_run(self.record_of(train_small(self.root, **QUICK).run))
 
     @precondition(lambda self: self.runs)
     @rule(choice=run_choices)
     def predict(self, choice):
         run = self.choose_run(choice)
+        self.check_predictions(run, engine.load_model(run.id))
+
+    def check_predictions(self, run, model):
         paths = self.current_files()
         # Each sealed picture, deleted or not, is also asked about as a near-copy that is in no dataset.
         sealed = sorted(self.sealed())
         near_copies = [scene(picture).resize(LARGER) for picture in sealed]
         pictures = [self.files[path].picture for path in paths] + sealed
-        predictions = engine.load_model(run.id).predict(*paths, *near_copies)
+        predictions = model.predict(*paths, *near_copies)
         self.check_splits(self.root)
         withheld = self.sealed() - run.scored
         for picture, prediction in zip(pictures, predictions, strict=True):
@@ -160,6 +169,7 @@ class Seal(RuleBasedStateMachine):
                 assert prediction.label is None, "predict answered for a sealed picture before its test"
             elif picture in self.splits:
                 assert prediction.label is not None, "predict withheld a picture that is not sealed"
+        return predictions
 
     @precondition(lambda self: self.runs)
     @rule(choice=run_choices, reuse=st.booleans())
@@ -168,7 +178,7 @@ class Seal(RuleBasedStateMachine):
         try:
             look = engine.evaluate_test(run.id, confirm=True, reuse=reuse)
         except engine.LockedError:
-            assert not reuse, "a test with reuse was refused"
+            assert not reuse or run.is_outdated, "a test with reuse was refused"
             return
         if look.time in run.look_times:
             return  # Showing an earlier result again is free.
@@ -177,6 +187,10 @@ class Seal(RuleBasedStateMachine):
         scored = set(pictures)
         assert not scored & run.learned, "a test scored a picture that the run learned from"
         assert scored <= self.sealed(), "a test scored a picture that is not sealed"
+        truths = [look.result.manifest.classes[label] for label in look.result.manifest.labels]
+        own_labels = [self.own_label(look.result.root / path, run.column) for path in look.result.manifest.paths]
+        assert truths == own_labels, "a test's truth is not the user's own label"
+        run.threshold_at_its_test = run.threshold
 
         self.times_scored.update(scored)
         times_scored = [self.times_scored[picture] for picture in pictures]
@@ -192,7 +206,7 @@ class Seal(RuleBasedStateMachine):
     @invariant()
     def nothing_is_written_into_a_dataset(self):
         class_folders = {path.parent for path in self.files}
-        assert set(self.datasets.glob("*/**/*")) == class_folders | set(self.files)
+        assert set(self.datasets.glob("*/**/*")) - {self.root / "labels.csv"} == class_folders | set(self.files)
         for path, file in self.files.items():
             assert path.read_bytes() == file.content
 
@@ -202,7 +216,22 @@ class Seal(RuleBasedStateMachine):
             first_split = self.splits.setdefault(self.files[root / path].picture, split)
             assert split == first_split, f"{path} changed split"
 
+    def add_run(self, run):
+        self.check_splits(self.root)
+        assert not run.learned & self.sealed(), "a run learned from a sealed picture"
+        self.runs.append(run)
+
     # Keeping the record.
+
+    def record_of(self, run):
+        return TrainedRun(run.id, self.pictures_at(run.manifest.only(TRAIN, VAL).paths), self.column)
+
+    def pictures_at(self, paths):
+        return {self.pictures_ever[self.root / path] for path in paths}
+
+    def own_label(self, path, column):
+        """The column `other` has the same words as the folders, and nothing else in common with them."""
+        return CLASSES[self.files[path].picture // 2 % 2] if column == "other" else path.parent.name
 
     def sealed(self):
         return {picture for picture, split in self.splits.items() if split == "test"}
@@ -244,15 +273,159 @@ class Seal(RuleBasedStateMachine):
 
     def record(self, path, picture):
         self.files[path] = File(picture, path.read_bytes())
+        self.pictures_ever[path] = picture
 
     def move(self, path, class_name):
         moved = path.rename(self.new_path(class_name, path.suffix))
         self.files[moved] = self.files.pop(path)
+        self.pictures_ever[moved] = self.pictures_ever[path]
 
     def remove(self, path):
         path.unlink()
         del self.files[path]
 
 
-def test_the_seal_holds_in_any_order_of_edits_runs_predictions_and_tests(tmp_path_factory, monkeypatch):
-    run_state_machine_as_test(lambda: Seal(tmp_path_factory.mktemp("seal"), monkeypatch), settings=SETTINGS)
+class SealOfCopies(Seal):
+    removed_unseen = 0
+
+    def remove(self, path):
+        """A copy that lacks over a tenth of the files is another dataset, which keeps only the seal."""
+        super().remove(path)
+        self.removed_unseen += 1
+        if self.removed_unseen == 2:
+            self.inspect()
+            self.removed_unseen = 0
+
+    @rule()
+    def copy_dataset(self):
+        copy = shutil.copytree(self.root, self.datasets / f"copy{next(self.numbers)}")
+        for path in self.current_files():
+            self.record(copy / path.relative_to(self.root), self.files[path].picture)
+        self.root = copy
+
+
+class SealOfEveryFeature(Seal):
+    def __init__(self, folder, monkeypatch):
+        # The picture of each decision that is in force.
+        self.decisions = []
+        # Each run in the queue, with its worker.
+        self.waiting = []
+        super().__init__(folder, monkeypatch)
+        self.train()
+
+    def teardown(self):
+        while self.waiting:
+            self.end(self.waiting.pop()[1], lambda: None)
+
+    @invariant()
+    def the_table_follows_the_files(self):
+        if self.column:
+            rows = [
+                f"{path.relative_to(self.root)},{self.own_label(path, 'label')},{self.own_label(path, 'other')}\n"
+                for path in self.files
+            ]
+            (self.root / "labels.csv").write_text("file,label,other\n" + "".join(rows))
+
+    @rule(column=st.sampled_from(["label", "other"]))
+    def take_labels_from_a_table(self, column):
+        self.column = column
+        self.the_table_follows_the_files()
+        engine.inspect(self.root, labels="labels.csv", label_column=column)
+        self.inspect()
+
+    @rule(choice=file_choices, leave_out=st.booleans())
+    def correct(self, choice, leave_out):
+        self.inspect()
+        path = self.choose_file(choice)
+        picture = self.files[path].picture
+        (other_class,) = set(CLASSES) - {self.own_label(path, self.column)}
+        if picture in self.sealed():
+            with pytest.raises(engine.LockedError):
+                engine.label(self.root, path, None if leave_out else other_class)
+        elif self.can_spare(path):
+            engine.label(self.root, path, None if leave_out else other_class)
+            self.decisions.append(picture)
+
+    @precondition(lambda self: self.decisions)
+    @rule()
+    def undo_a_correction(self):
+        engine.undo_label(self.root)
+        self.decisions.pop()
+
+    @rule()
+    def cross_validate(self):
+        report = train_small(self.root, folds=2, **QUICK)
+        self.add_run(self.record_of(report.run))
+        folds = report.cross_validation
+        pictures = [self.files[self.root / path].picture for path in folds.manifest.paths]
+        assert len(set(zip(pictures, folds.fold_of, strict=True))) == len(set(pictures)), "a picture is in two folds"
+
+    @precondition(lambda self: len(self.waiting) < 2)
+    @rule()
+    def join_the_queue(self):
+        worker = ActiveRun(stage(self.root, model="cnn", device="cpu", **QUICK))
+        worker.mark_queued()
+        self.inspect()
+        self.waiting.append((self.record_of(worker.run), worker))
+
+    @precondition(lambda self: self.waiting)
+    @rule()
+    def take_a_turn(self):
+        run, worker = self.waiting.pop(0)
+        ended = self.end(worker, lambda: train_run(worker, Device.named(*wait_for_devices(worker, waits=True))))
+        if ended.error:
+            assert "seal" in ended.error or "gone" in ended.error, ended.error
+        else:
+            self.add_run(run)
+
+    def end(self, worker, work):
+        ended, _ = outcome_of(work, worker.run)
+        worker.end(ended)
+        worker.release()
+        return ended
+
+    @rule()
+    def restart(self):
+        dataset = engine.split(self.root, restart=True)
+        self.splits = {}
+        self.inspect()
+        assert not self.sealed() & set(self.times_scored), "a restart sealed a spent picture"
+        assert not any(each.lapsed == "the picture is sealed now" for each in dataset.corrected)
+        for run in self.runs + [run for run, _ in self.waiting]:
+            run.is_outdated = True
+
+    @rule(choice=run_choices)
+    def read_the_report(self, choice):
+        run = self.choose_run(choice)
+        report = engine.report(run.id)
+        shown = [each["path"] for each in report.held_out.each_prediction()]
+        shown += [each.path for each in report.held_out.mistakes()]
+        assert not self.pictures_at(shown) & self.sealed(), "a report shows a sealed picture's answer"
+        if report.test:
+            has_a_figure = run.threshold is not None and run.threshold == run.threshold_at_its_test
+            assert bool(report.test.result.rates) == has_a_figure, "a threshold has a test figure that it did not earn"
+
+    @rule(choice=run_choices, at=st.sampled_from([0.2, 0.8]))
+    def set_a_threshold(self, choice, at):
+        run = self.choose_run(choice)
+        engine.threshold(run.id, positive="ant", at=at)
+        run.threshold = at
+        self.read_the_report(choice)
+
+    @rule(choice=run_choices)
+    def predict_with_an_export(self, choice):
+        """It leaves out the ONNX file, which takes seconds to make and which imgtui does not read."""
+        run, folder = self.choose_run(choice), self.datasets.with_name(f"export{next(self.numbers)}")
+        StoredModel.from_run(engine.report(run.id).run, Device.best(), no_progress).save_export(folder)
+        for each in self.check_predictions(run, engine.load_model(folder)):
+            if each.label and run.threshold:
+                probability = each.confidence if each.label == "ant" else 1 - each.confidence
+                assert each.positive == (probability > run.threshold), "an export ignores the threshold"
+
+    def has_one_label(self, path):
+        return super().has_one_label(path) and self.files[path].picture not in self.decisions
+
+
+@pytest.mark.parametrize("machine", [SealOfCopies, SealOfEveryFeature])
+def test_the_seal_holds_in_any_order_of_edits_runs_predictions_and_tests(machine, tmp_path_factory, monkeypatch):
+    run_state_machine_as_test(lambda: machine(tmp_path_factory.mktemp("seal"), monkeypatch), settings=SETTINGS)
