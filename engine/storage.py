@@ -39,6 +39,11 @@ def cache() -> Path:
     return home() / "cache" if os.environ.get("IMGTUI_HOME") else platformdirs.user_cache_path("imgtui")
 
 
+def nearest_existing(path: Path) -> Path:
+    """It or its nearest parent. A link that leads nowhere counts, since nothing can be made in its place."""
+    return next(place for place in (path, *path.parents) if os.path.lexists(place))
+
+
 def private_folder(path: Path) -> Path:
     # mkdir(parents=True) would give the parents the default mode.
     if not path.parent.is_dir():
@@ -212,6 +217,14 @@ def name_for(*parts: object) -> str:
 def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def hash_if_intact(path: Path, expected: str | None = None) -> str | None:
+    """For a download, of which the hub's client checks only the length. Its cache links to a file by its SHA-256."""
+    expected = expected or (path.readlink().name if path.is_symlink() else "")
+    digest = file_hash(path)
+    can_be_checked = len(expected) == len(digest)
+    return None if can_be_checked and digest != expected else digest
 
 
 def disk_use() -> tuple[int, int]:

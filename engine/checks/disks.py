@@ -10,6 +10,7 @@ from pathlib import Path
 from imgtui.engine.checks.check import Check
 from imgtui.engine.checks.deadlines import TimedHelper
 from imgtui.engine.images.row_cache import DISK_LEFT_FREE
+from imgtui.engine.storage import nearest_existing
 from imgtui.engine.text import size_in_words
 
 SHARED_MEMORY = Path("/dev/shm")
@@ -33,7 +34,7 @@ def check_shared_memory() -> Check:
 
 def _check_room(name: str, folder: Path, least: int, remedy: str) -> Check:
     try:
-        place = _nearest_existing(folder)
+        place = nearest_existing(folder)
         free = shutil.disk_usage(place).free
         # Only a real write shows a used-up quota.
         with tempfile.TemporaryFile(dir=place, prefix=".imgtui-") as file:
@@ -47,14 +48,9 @@ def _check_room(name: str, folder: Path, least: int, remedy: str) -> Check:
     return Check(name, f"{folder} is writable, with {size_in_words(free)} free.")
 
 
-def _nearest_existing(folder: Path) -> Path:
-    """A link that leads nowhere counts, since no folder can be made in its place."""
-    return next(place for place in (folder, *folder.parents) if os.path.lexists(place))
-
-
 def check_locks(home: Path) -> Check:
     try:
-        with tempfile.NamedTemporaryFile(dir=_nearest_existing(home), prefix=".imgtui-") as file:
+        with tempfile.NamedTemporaryFile(dir=nearest_existing(home), prefix=".imgtui-") as file:
             return _check_locks_on(file.fileno(), file.name)
     except OSError as error:
         return Check("locks", f"No file in {home} can be locked: {error.strerror or error}.", LOCKS_REMEDY)

@@ -11,7 +11,6 @@ BACKBONE = "dinov2"
 REPOSITORY = f"timm/{PRETRAINED[BACKBONE].timm_name}"
 WEIGHTS = "model.safetensors"
 SECONDS_FOR_THE_HUB = 5
-SHA256_LENGTH = 64
 
 
 def check_hub() -> Check:
@@ -21,7 +20,7 @@ def check_hub() -> Check:
     hub = "The hub" if constants.ENDPOINT == "https://huggingface.co" else "The mirror in HF_ENDPOINT"
     trouble = _trouble_with_the_hub()
     cached = try_to_load_from_cache(REPOSITORY, WEIGHTS)
-    is_usable = isinstance(cached, str) and _is_intact(Path(cached))
+    is_usable = isinstance(cached, str) and storage.hash_if_intact(Path(cached))
     state = "is not in"
     if isinstance(cached, str):
         state = "is in" if is_usable else "is damaged in"
@@ -50,9 +49,3 @@ def _trouble_with_the_hub() -> str | None:
     except Exception as error:
         return f"cannot be reached ({type(error).__name__})"
     return None
-
-
-def _is_intact(path: Path) -> bool:
-    """The cache links to each large file by its SHA-256. A copied one cannot be checked."""
-    expected = path.readlink().name if path.is_symlink() else ""
-    return len(expected) != SHA256_LENGTH or storage.file_hash(path) == expected

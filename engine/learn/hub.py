@@ -51,7 +51,7 @@ def download(architecture: str, config: Any, progress: Progress) -> tuple[Path, 
     try:
         if cached := _in_the_cache(config):
             name, path = cached
-            if digest := _hash_if_intact(path):
+            if digest := storage.hash_if_intact(path):
                 return path, digest
             damaged, names = True, [name]
         try:
@@ -176,7 +176,7 @@ def _fetch(
     for force in (damaged, True):
         bars.clear()
         path = Path(_run_checking(functools.partial(transfer, force_download=force), check))
-        if digest := _hash_if_intact(path, metadata.etag):
+        if digest := storage.hash_if_intact(path, metadata.etag):
             return path, digest
     raise ChecksumError
 
@@ -199,14 +199,6 @@ def _run_checking(work: Callable[[], Value], check: Callable[[], None]) -> Value
     while not wait([outcome], 0.1).done:
         check()
     return outcome.result()
-
-
-def _hash_if_intact(path: Path, etag: str | None = None) -> str | None:
-    """The client checks only the length, and only once. The cache links to each large file by its SHA-256."""
-    expected = etag or (path.readlink().name if path.is_symlink() else "")
-    digest = storage.file_hash(path)
-    can_be_checked = len(expected) == len(digest)
-    return None if can_be_checked and digest != expected else digest
 
 
 def _status(error: BaseException) -> int | None:

@@ -17,7 +17,7 @@ def outside_the_dataset(run: Run, target: Path | str) -> Path:
 
 def heat_map_folder(model: Run | Path, target: Path | str) -> Path:
     folder = _writable_outside(_folders_of(model) if isinstance(model, Run) else _folders_of_export(model), target)
-    nearest = next(place for place in (folder, *folder.parents) if os.path.lexists(place))
+    nearest = storage.nearest_existing(folder)
     if not nearest.is_dir():
         raise InputError(f"{nearest} is not a folder. Give a folder for the heat maps, or a new name.")
     return folder

@@ -164,7 +164,7 @@ def _results(report: Report, held_out: Result) -> list[str]:
     if not look:
         sentences.append("The test images have not been evaluated.")
     else:
-        times = "for the first time" if look.number == 1 else f"for the {_ordinal(look.number)} time"
+        times = "for the first time" if look.number == 1 else f"{count(look.number - 1, 'time')} before"
         sentences.append(f"The final model was evaluated on {count(look.result.score.n, 'test image')}, used {times}.")
         if look.left_out:
             reasons = "; ".join(f"{number:,} {why}" for why, number in look.left_out.items())
@@ -194,10 +194,6 @@ def _figures(result: Result, where: str) -> list[str]:
             f"{figure_words.rate(specificity)}."
         )
     return sentences
-
-
-def _ordinal(number: int) -> str:
-    return {2: "second", 3: "third"}.get(number, f"{number}th")
 
 
 def _software(report: Report) -> str:
