@@ -75,6 +75,8 @@ class LabelledFiles:
     # The fields of `SplitOptions` that give this reading again, and what to tell the user of it.
     choices: dict[str, Any] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
+    # Whether a table names groups that a first reading of the folder would have taken.
+    has_unused_groups: bool = False
 
     @property
     def has_own_split(self) -> bool:

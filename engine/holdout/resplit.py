@@ -1,6 +1,7 @@
 """Changing a stored split: which images lose their place, and what a new split cannot give."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from enum import Enum, auto
 from typing import Any
 
@@ -28,28 +29,41 @@ class Resplit(Enum):
     EVERYTHING = auto()
 
 
-def apply_options(stored: StoredSplit, given: Mapping[str, Any], resplit: Resplit | None) -> None:
+def apply_options(
+    stored: StoredSplit, given: Mapping[str, Any], found: Mapping[str, Any], resplit: Resplit | None
+) -> None:
+    """`given` has the options that the user set, and `found` those that reading the folder has settled."""
     options = stored.options.updated(given)
-    changed = stored.options.needing_a_resplit(given)
-    if changed and stored.runs and not resplit:
-        flags = {name: flag(name) for name in changed}
-        old = stored.options.to_json()
-        was = " and ".join(as_flag(name, "none" if old[name] is None else old[name]) for name in changed)
-        raise InputError(
-            f"Runs have used this split, which was made with {was}. To change it, run `imgtui split DATA --redeal` "
-            f"with the new {' and '.join(flags.values())}: no image that a run has used will be sealed."
-        )
-    is_kept = options.places_like(stored.options) or stored.runs or is_claimed(stored.root)
-    if changed and is_kept and not resplit:
-        raise InputError(
-            f"A run is about to train on this split, and another {' and '.join(map(flag, changed))} would move its "
-            "images. `imgtui queue` shows it: stop it, or keep the split as it is."
-        )
-    if resplit or not is_kept:
-        stored.entries["split"] = UNSPLIT
+    # A table may have been given its patients since the split was made.
+    options = replace(options, group_column=found.get("group_column", options.group_column))
     if resplit:
+        stored.entries["split"] = UNSPLIT
         stored.seed += 1
-    stored.options = options
+    elif not options.places_like(stored.options):
+        if not is_in_use(stored):
+            stored.entries["split"] = UNSPLIT
+        elif changed := stored.options.needing_a_resplit(given):
+            raise InputError(_why_it_stays(stored, changed))
+    stored.options = replace(options, **found)
+
+
+def is_in_use(stored: StoredSplit) -> bool:
+    return stored.runs > 0 or is_claimed(stored.root)
+
+
+def _why_it_stays(stored: StoredSplit, changed: list[str]) -> str:
+    flags = " and ".join(map(flag, changed))
+    if not stored.runs:
+        return (
+            f"A run is about to train on this split, and another {flags} would move its images. `imgtui queue` shows "
+            "it: stop it, or keep the split as it is."
+        )
+    old = stored.options.to_json()
+    was = " and ".join(as_flag(name, "none" if old[name] is None else old[name]) for name in changed)
+    return (
+        f"Runs have used this split, which was made with {was}. To change it, run `imgtui split DATA --redeal` "
+        f"with the new {flags}: no image that a run has used will be sealed."
+    )
 
 
 def refuse_useless_resplit(before: StoredSplit, after: Dataset) -> None:

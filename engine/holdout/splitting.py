@@ -28,7 +28,7 @@ from imgtui.engine.holdout.first_labels import relabelled_since_first_use, share
 from imgtui.engine.holdout.lineage import inherited_split, known_datasets, splits_elsewhere
 from imgtui.engine.holdout.placement import Bonds, History, place, with_a_relative_below
 from imgtui.engine.holdout.predicted import PredictedImages, predicted_by_others
-from imgtui.engine.holdout.resplit import Resplit, apply_options, refuse_useless_resplit, small_test_problems
+from imgtui.engine.holdout.resplit import Resplit, apply_options, is_in_use, refuse_useless_resplit, small_test_problems
 from imgtui.engine.holdout.split_problems import split_problems
 from imgtui.engine.holdout.stored_split import StoredSplit, locked_split, split_file
 from imgtui.engine.images.by_products import ShapeGuess
@@ -63,8 +63,7 @@ def open_dataset(
         stored, scanned = _load_and_scan(root, given, progress, on_listed, guess_shape)
         contents = _contents(stored)
         before = replace(stored, entries=stored.entries.copy()) if resplit is Resplit.UNUSED else None
-        apply_options(stored, given, resplit)
-        stored.options = replace(stored.options, **scanned.labelled.choices)
+        apply_options(stored, given, scanned.labelled.choices, resplit)
         scanned, corrected = _with_corrections(scanned, stored, progress)
         selection = select_images(scanned, stored.options, progress)
         try:
@@ -99,7 +98,10 @@ def _load_and_scan(
 
     if split_file(root).exists():
         stored = StoredSplit.load(split_file(root))
-        return stored, scan(stored)
+        scanned = scan(stored)
+        if scanned.labelled.has_unused_groups and not is_in_use(stored):
+            scanned = scan(stored, has_a_split=False)
+        return stored, scanned
     fresh = StoredSplit(root)
     try:
         scanned = scan(fresh, has_a_split=False)

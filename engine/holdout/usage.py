@@ -57,7 +57,7 @@ def count_relabelled(dataset: Dataset, *, folds: bool = False) -> Relabelled:
     return Relabelled(len(as_suggested), int(sum(as_suggested)), left_out)
 
 
-def record_use(root: Path, manifest: Manifest) -> None:
+def record_use(root: Path, manifest: Manifest, options: SplitOptions) -> None:
     """Note that a run is about to learn from its training and validation images."""
     used = manifest.only(TRAIN, VAL)
     with changing_split(root) as stored:
@@ -65,7 +65,7 @@ def record_use(root: Path, manifest: Manifest) -> None:
         used, rows = used.take(rows >= 0), rows[rows >= 0]
         if (stored.entries["split"][rows] == TEST).any():
             raise InputError("The split has changed since this run was made, and seals some of its images. Start anew.")
-        labels = label_hashes(used.classes, stored.options)[used.labels]
+        labels = label_hashes(used.classes, options)[used.labels]
         stored.entries["first_label"][rows] = first_labels(stored.entries[rows], labels)
         stored.entries["used"][rows] = True
         stored.runs += 1

@@ -19,6 +19,7 @@ from imgtui.engine.recipes.catalog import MODELS, is_weights_file, members_of
 from imgtui.engine.recipes.recipe import Recipe
 from imgtui.engine.recipes.settings import Settings
 from imgtui.engine.recipes.trials import Standings
+from imgtui.engine.runs.control import refuse_sealed_since
 from imgtui.engine.runs.events import RecipeChosen, StoppedPartway
 from imgtui.engine.runs.run import Run
 
@@ -41,8 +42,10 @@ def choose_first_model(logger: RunLogger, data: TrainData, device: Device) -> tu
     if recipe.is_pretrained:
         save_backbone(run, recipe, choice.model)
     # Only now is it certain that the run has a model to learn with. Further seeds use the same images.
-    if not run.record.earlier_seeds:
-        record_use(run.data_folder(), run.manifest)
+    if run.record.earlier_seeds:
+        refuse_sealed_since(run)
+    else:
+        record_use(run.data_folder(), run.manifest, run.record.split_options)
         for _ in choice.losers:
             record_trial(run.data_folder())
 
@@ -60,7 +63,7 @@ def choose_first_model(logger: RunLogger, data: TrainData, device: Device) -> tu
 
 def _keep_partial_model(logger: RunLogger, data: TrainData, partial: PartialModel) -> None:
     run, classifier = logger.run, partial.model.classifier
-    record_use(run.data_folder(), run.manifest)
+    record_use(run.data_folder(), run.manifest, run.record.split_options)
     _remove_partial_model(run)
     save_backbone(run, partial.recipe, classifier)
     save_weights(run, partial.recipe, classifier.own_state(), epoch=0)

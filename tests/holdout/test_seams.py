@@ -4,12 +4,13 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from driving import paths_in, problems, splits_by_path, stage, train_small
+from driving import paths_in, problems, run_worker, splits_by_path, stage, train_small
 from pictures import make_classes, marked, save
 
 from imgtui import engine
 from imgtui.engine import InputError
 from imgtui.engine.api.labels import Labeller, pictures_to_label
+from imgtui.engine.runs import store
 from imgtui.engine.runs.lock import RunLock
 
 
@@ -90,6 +91,13 @@ def test_a_test_that_is_drawn_from_what_a_review_has_left_is_not_one_to_quote(da
     assert "4.4 % of the pictures" in caveat.message
 
 
+def test_a_further_seed_never_learns_from_what_a_restart_has_sealed(data):
+    first = train_small(data, repeats=2).run
+    engine.split(data, restart=True)
+    second = run_worker(store.stage_repeat(first, first.settings))
+    assert "sealed since" in second.state.error
+
+
 def test_a_run_that_waits_keeps_its_split_when_the_next_one_takes_another_column(study):
     waiting = stage(study, label_column="band", model="cnn", epochs=1)
     splits, held = splits_by_path(engine.inspect(study)), RunLock(waiting)
@@ -163,3 +171,25 @@ def test_a_labelled_picture_that_another_dataset_seals_is_neither_learned_nor_te
     assert len(sealed) == 2
     assert sealed.isdisjoint(splits_by_path(dataset))
     assert dataset.counts["train"]["cow"] == 19 + 8
+
+
+@pytest.mark.parametrize("had_a_table", [False, True])
+def test_patients_that_are_named_after_a_first_look_stay_on_one_side(data, had_a_table):
+    files = sorted(str(file.relative_to(data)) for file in data.glob("*/*"))
+    if had_a_table:
+        (data / "people.csv").write_text("file,label\n" + "".join(f"{file},{file[:3]}\n" for file in files))
+    engine.inspect(data)
+    rows = (f"{file},{file[:3]},p{number // 3}\n" for number, file in enumerate(files))
+    (data / "people.csv").write_text("file,label,patient\n" + "".join(rows))
+    splits = splits_by_path(engine.inspect(data))
+    assert len({(number // 3, splits[file]) for number, file in enumerate(files)}) == 30
+
+
+def test_patients_that_are_named_after_a_run_are_the_first_problem(data):
+    splits = splits_by_path(engine.inspect(data))
+    train_small(data)
+    (data / "people.csv").write_text("file,patient\n" + "".join(f"{file},p{n // 3}\n" for n, file in enumerate(splits)))
+    dataset = engine.inspect(data)
+    assert splits_by_path(dataset) == splits
+    assert "--restart --group-column patient" in dataset.problems[0].message
+    assert "leak" not in problems(engine.split(data, restart=True, group_column="patient"))

@@ -103,7 +103,7 @@ def finished_run(data, name, *, started=NOON, wrong_every=5, **settings):
     staged = stage(data, name=name, model="cnn", epochs=len(EPOCHS), **settings)
     storage.write_document(staged.record_file, replace(staged.record, created=started).to_json())
     run = Run(staged.folder.rename(staged.folder.with_name(f"0314-{name}")))
-    record_use(data, run.manifest)
+    record_use(data, run.manifest, run.record.split_options)
     run.weights_file.write_bytes(b"no weights")
     run.save_validation(fixed_predictions(run.manifest.only(VAL), wrong_every))
 

@@ -18,8 +18,9 @@ from imgtui.engine.dataset.label_sources.words import (
 from imgtui.engine.dataset.labels import LabelledFiles, Reading, UndecidedLabels
 from imgtui.engine.dataset.manifest import TRAIN, UNSPLIT
 from imgtui.engine.dataset.options import FOLDER_COLUMN, FOLDERS, NAMES, NONE, SplitOptions
+from imgtui.engine.dataset.problems import Problem
 from imgtui.engine.errors import InputError
-from imgtui.engine.text import count, some
+from imgtui.engine.text import as_flag, count, some
 
 DEEPEST_OFFERED = 3
 INNERMOST_FOLDER = "([^/]+)/[^/]+$"
@@ -55,7 +56,23 @@ class LabelReader:
             return self._read_table_with(wanted)
         if not _are_classes(self._folders, trusting=has_a_split):
             return self._read_without_folders()
-        return self._read_folders() if has_a_split else self._read_folders_or_table()
+        return self._note_unused_groups(self._read_folders()) if has_a_split else self._read_folders_or_table()
+
+    def _note_unused_groups(self, labelled: LabelledFiles) -> LabelledFiles:
+        """For a table that has come since the split was made."""
+        if self._options.group_by or self._options.group_column:
+            return labelled
+        for rows in self._tables.found:
+            covers_most = not rows.matched_by_number and 2 * len(rows.pictures) >= len(labelled.files)
+            if covers_most and (name := columns.group_column(rows, len(set(labelled.class_names)))):
+                labelled.has_unused_groups = True
+                message = (
+                    f'{rows.title} gives each picture a "{name}", and this split was made without that, so one can be '
+                    f"on both sides. Make a new split: `imgtui split DATA --restart {as_flag('group_column', name)}`."
+                )
+                labelled.problems.append(Problem("leak", message))
+                break
+        return labelled
 
     def readings(self) -> list[Reading]:
         """All that the user can choose from."""
