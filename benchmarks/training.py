@@ -60,7 +60,7 @@ def on_fashion() -> None:
 
 
 def photos(*folders: Path) -> None:
-    from imgtui.engine.learn.data import MEASURED
+    from imgtui.engine.learn.data import MEASURED_IF_FROZEN
 
     names = ["resnet18.tv_in1k", "vit_small_patch14_dinov2"]
     # Downloads are no part of any timing.
@@ -71,7 +71,7 @@ def photos(*folders: Path) -> None:
             ours = imgtui(data, "--evaluate-test", "--device", "cpu", "--copies", "exact")
             print(f"{data.name}: {tested(ours)}, peak memory {ours.peak_bytes / 1e9:.2f} GB", flush=True)
             counts = ours.json["counts"]
-            rough = max(0, counts["train"] - MEASURED["head"])
+            rough = max(0, counts["train"] - MEASURED_IF_FROZEN)
             ratio("the limit", peer("bare_forward", "last", sum(counts.values()) - rough, rough).seconds, ours.seconds)
             again = partial(imgtui, data, "--device", "cpu", "--dropout", 0.2, "--balance")
             second, imports = middle(3, again, partial(timed, sys.executable, "-c", "import torch, timm"))

@@ -58,3 +58,17 @@ def backbones(tmp_path_factory):
         return str(path)
 
     return {"resnet": weights_file("test_resnet", zero_init_last=False), "vit": weights_file("test_vit")}
+
+
+@pytest.fixture
+def short_dinov2(tmp_path, monkeypatch):
+    """`--model dinov2` has four blocks of random weights, in this process."""
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    torch.manual_seed(0)
+    net = timm.create_model("vit_small_patch14_dinov2", depth=4, img_size=56, init_values=1.0)
+    save_file(net.state_dict(), file := tmp_path / "dinov2.safetensors")
+    monkeypatch.setattr("imgtui.engine.learn.frozen_dinov2.BLOCKS", 4)
+    monkeypatch.setattr("imgtui.engine.learn.hub.download", lambda *_: (file, "digest"))

@@ -9,10 +9,12 @@ from imgtui.engine.api.labels import read_pool
 pytestmark = pytest.mark.gpu
 
 
-@pytest.mark.parametrize("kind", ["cnn", "scratch", "vit head", "vit last", "vit all", "resnet last", "resnet all"])
-def test_train_stop_resume_test_predict_and_export(data, backbones, tmp_path, kind):
+@pytest.mark.parametrize(
+    "kind", ["cnn", "scratch", "dinov2 head", "vit head", "vit last", "vit all", "resnet last", "resnet all"]
+)
+def test_train_stop_resume_test_predict_and_export(data, backbones, short_dinov2, tmp_path, kind):
     model, _, tune = kind.partition(" ")
-    settings = {"model": backbones[model], "tune": tune, "size": 32} if tune else {"model": model}
+    settings = {"model": backbones.get(model, model), "tune": tune, "size": 32} if tune else {"model": model}
     stopped = run_worker(stage(data, epochs=10, device="cuda", **settings), stopping_after(2))
     assert stopped.state.status == "stopped"
     report = run_worker(stopped.run)

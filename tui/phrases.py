@@ -273,7 +273,7 @@ def terms_of_test(request: TestRequest, *, reuse: bool) -> list[str]:
 
 def exported(folder: Path, images_checked: int) -> list[str]:
     return [
-        f"Exported to {folder}. It gives the run's answers on all {count(images_checked, 'validation image')}.",
+        f"Exported to {folder}. It was checked against the run on {count(images_checked, 'validation image')}.",
         "Its README.md says how to use it.",
     ]
 

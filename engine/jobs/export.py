@@ -35,6 +35,8 @@ from imgtui.engine.text import some
 ONNX_FILE = "model.onnx"
 # Two runtimes add in different orders. Any real mistake moves a probability by far more.
 TOLERANCE = 2e-3
+# It is checked on up to this many validation images. A backbone takes hundreds of times as long for each.
+MOST_CHECKED, MOST_CHECKED_IF_PRETRAINED = 5000, 128
 
 
 class _FromBytes(nn.Module):
@@ -124,14 +126,15 @@ def _use_plain_layers(model: nn.Module) -> None:
 
 @contextlib.contextmanager
 def _quiet_exporter() -> Iterator[None]:
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
+    levels = {logger: logger.level for logger in map(logging.getLogger, ("torch.onnx", "onnxscript"))}
+    for logger in levels:
+        logger.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
             yield
     finally:
-        logger.setLevel(level)
+        for logger, level in levels.items():
+            logger.setLevel(level)
 
 
 def _onnx_session(file: Path) -> Any:
@@ -144,14 +147,24 @@ def _onnx_session(file: Path) -> Any:
     return onnxruntime.InferenceSession(file, options)
 
 
+def _rows_to_check(labels: Array, confidence: Array, most: int) -> Array:
+    """Half are spread over the classes. The others are the least confident, whose answers change most easily."""
+    priority = confidence.copy()
+    priority[stratified_sample(labels, most // 2)] = -1
+    return np.sort(np.argsort(priority, kind="stable")[:most])
+
+
 def _check(folder: Path, run: Run, reloaded: StoredModel, progress: Progress) -> int:
     answers, point = run.own_answers(), reloaded.operating_point
-    images, _ = with_current_paths(run.manifest.only(VAL), run)
+    validation = run.manifest.only(VAL)
+    most = MOST_CHECKED_IF_PRETRAINED if reloaded.recipe.is_pretrained else MOST_CHECKED
+    chosen = _rows_to_check(validation.labels, answers.confidence, most)
+    images, _ = with_current_paths(validation.take(chosen), run)
     pixels = images.pixels(run.data_folder(), reloaded.recipe.shape, progress)
     batch_size = inference_batch_size(reloaded.recipe.shape, reloaded.device)
 
     def compare(file_name: str, rows: Array, probabilities: Array, flagged: Array | None = None) -> None:
-        expected = answers.take(rows)
+        expected = answers.take(chosen[rows])
         confidence = probabilities[np.arange(len(rows)), expected.predicted]
         # Another label passes only in a dead heat.
         same_label = probabilities.max(axis=1) - confidence < 1e-5

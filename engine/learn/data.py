@@ -16,9 +16,10 @@ from imgtui.engine.images.row_cache import Rows
 from imgtui.engine.metrics.score import Score
 from imgtui.engine.progress import Progress
 
-# How many training images each epoch's training figures are measured on, by what is tuned. Measuring is in float32,
-# which doubles a backbone's work, and a head on a frozen one gets nearly all of them right.
-MEASURED = {"head": 48, "last": 200, "all": 200, None: 1000}
+# Each epoch's training figures are measured on as many images as validation has, within these limits.
+FEWEST_MEASURED, MOST_MEASURED = 200, 1000
+# Measuring is in float32, which doubles a backbone's work, and a head on a frozen one gets nearly all of them right.
+MEASURED_IF_FROZEN, MEASURED_IF_TUNED = 48, 200
 
 
 @dataclass(frozen=True)
@@ -94,8 +95,11 @@ class TrainData:
 
     def measured_train_rows(self, tune: str | None) -> Array:
         """The training images that each epoch's training figures are measured on."""
+        most = int(np.clip(len(self.val_rows), FEWEST_MEASURED, MOST_MEASURED))
+        if tune:
+            most = MEASURED_IF_FROZEN if tune == "head" else MEASURED_IF_TUNED
         rows = self.train_rows
-        return np.asarray(rows[stratified_sample(self.labels[rows], MEASURED[tune], self.manifest.file_hashes[rows])])
+        return np.asarray(rows[stratified_sample(self.labels[rows], most, self.manifest.file_hashes[rows])])
 
     def validation_score(self, predicted: Array) -> Score:
         rows = self.val_rows

@@ -27,6 +27,8 @@ from imgtui.engine.recipes.recipe import Recipe
 
 # No working model is this wrong: it is what e^-1000 for the true class would cost.
 DIVERGED_LOSS = 1000
+# A quicker epoch gets a checkpoint only if it is the best: writing one would take a tenth of its time.
+SECONDS_BETWEEN_CHECKPOINTS = 1
 TRAINING = Stage("training", is_training=True)
 
 
@@ -89,6 +91,7 @@ class _EpochLoop:
         self._trainer = trainer
         self._measured_rows = data.measured_train_rows(recipe.tune)
         self._position = Position()
+        self._saved_at = time.monotonic()
 
     def run(self) -> None:
         self._resume()
@@ -144,7 +147,9 @@ class _EpochLoop:
         if math.isfinite(validation.loss) and score > position.best_score:
             position.best_epoch = position.epochs_done
             position.best_score = score
-        self._observer.save_checkpoint(Checkpoint(position, self._trainer.state()))
+        if position.is_at_best_epoch or time.monotonic() - self._saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
+            self._observer.save_checkpoint(Checkpoint(position, self._trainer.state()))
+            self._saved_at = time.monotonic()
         if position.is_at_best_epoch:
             self._save_best(validation)
 

@@ -16,6 +16,7 @@ from imgtui.engine.recipes.recipe import Recipe
 
 # What a classifier is given: pictures, the outputs of its body's `early` part, or features already.
 InputKind = Literal["pixels", "early", "features"]
+PIXELS_IN_CACHE = 40_000
 
 
 def to_float(pixels: Tensor) -> Tensor:
@@ -75,7 +76,18 @@ class Reference(Body):
         self.features = 32 * (shape.height // 4) * (shape.width // 4)
 
     def late(self, activations: Tensor) -> Tensor:
-        return _flat(self.layers(activations))
+        if not activations.is_cpu or torch.compiler.is_exporting():
+            return _flat(self.layers(activations))
+        # So small a network waits for memory, unless its activations stay in the cores' caches.
+        parts = activations.chunk(math.ceil(activations[:, 0].numel() / PIXELS_IN_CACHE))
+        return torch.cat([self._with_late_biases(part) for part in parts])
+
+    def _with_late_biases(self, activations: Tensor) -> Tensor:
+        """Adding a bias after pooling is the same function too, and its gradient is a quarter of the work."""
+        for convolution, pool, _ in (self.layers[:3], self.layers[3:]):
+            pooled = pool(nn.functional.conv2d(activations, convolution.weight, padding=1))
+            activations = (pooled + convolution.bias[:, None, None]).relu_()
+        return _flat(activations)
 
 
 class Scratch(Body):

@@ -77,6 +77,22 @@ def test_opencv_gives_the_measured_answers_of_other_backbones(data, tmp_path, na
     assert_opencv_agrees(tmp_path / "out", report)
 
 
+def test_the_default_backbone_is_exported_whole_and_checked_on_a_sample(data, tmp_path, short_dinov2, monkeypatch):
+    monkeypatch.setattr(export, "MOST_CHECKED_IF_PRETRAINED", 6)
+    report = train(data, model="dinov2", size=42)
+    assert not report.state.recipe.needs_timm
+    assert engine.export(report, tmp_path / "out") == 6
+    assert_opencv_agrees(tmp_path / "out", report)
+
+
+def test_the_check_has_every_class_and_the_closest_calls():
+    labels, confidence = np.repeat([0, 1, 2], 20), np.linspace(0.4, 1, 60)
+    rows = export._rows_to_check(labels, confidence, 6)
+    assert len(rows) == 6
+    assert set(labels[rows]) == {0, 1, 2}
+    assert {0, 1, 2} <= set(rows)
+
+
 def assert_opencv_agrees(exported, report):
     measured = report.validation
     pixels = np.stack([decode(measured.root / path, report.state.recipe.shape) for path in measured.manifest.paths])

@@ -65,7 +65,7 @@ def test_the_frozen_part_sees_each_image_once_and_a_second_run_none(data, backbo
 @pytest.mark.parametrize("kind", ["resnet", "vit"])
 def test_a_backbone_learns_in_bfloat16_and_is_measured_in_float32(data, backbones, monkeypatch, kind):
     monkeypatch.setattr(Device, "fast_dtype", torch.bfloat16)
-    monkeypatch.setattr("imgtui.engine.learn.data.MEASURED", {"head": 20})
+    monkeypatch.setattr("imgtui.engine.learn.data.MEASURED_IF_FROZEN", 20)
     report = train(data, model=backbones[kind], size=32, epochs=1)
     trained = StoredModel.from_run(report.run, Device.named("cpu"), no_progress)
     recipe = trained.recipe

@@ -145,7 +145,7 @@ async def test_results_leave_the_dashboard_as_the_commands_write_them(data, tmp_
         await user.types("e y", "To quote")
         assert "18 new images" in user.app.clipboard
         await user.types("escape e m", "a-b-model")
-        await user.types("enter", "answers on all 15 validation images")
+        await user.types("enter", "against the run on 15 validation images")
         await user.types("escape 3", "s suspects")
         await user.types("s", "cow/wrong.png")
         await user.types("e", "a-b-suspects.csv")
