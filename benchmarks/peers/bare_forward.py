@@ -24,7 +24,7 @@ model, batch = (
 )
 noise = torch.rand(batch, recipe.shape.height, recipe.shape.width, recipe.shape.channels).permute(0, 3, 1, 2)
 began = time.perf_counter()
-with torch.inference_mode():
+with torch.no_grad():
     for start in range(0, images, batch):
         model(noise[: images - start])
     if rough := sum(map(int, sys.argv[3:])):

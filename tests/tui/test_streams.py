@@ -1,11 +1,16 @@
 """Whatever becomes of the standard streams, and whenever Ctrl-C comes, there is no traceback."""
 
+import io
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 from driving import IMGTUI
+
+from imgtui.engine.progress import no_progress
+from imgtui.tui.cli.model_commands import _printing_in_blocks
 
 # Printed by Rich, by print, with a flush, and by the Printer.
 COMMANDS = ["--help", "--version", "runs --json", "cache"]
@@ -78,3 +83,16 @@ def test_an_interrupt_during_any_import_gets_a_sentence_and_status_130(tmp_path,
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     done = shell("runs", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     assert (done.returncode, done.stderr) == (130, "imgtui: Interrupted.\n")
+
+
+def test_predictions_leave_in_blocks_even_where_stdout_is_unbuffered(monkeypatch):
+    written = io.BytesIO()
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written, line_buffering=True))
+    with _printing_in_blocks(no_progress) as progress:
+        print("first")
+        assert written.getvalue() == b""
+        progress("predicting", 1, 2)
+        assert written.getvalue() == b"first\n"
+        print("last")
+    print("after")
+    assert written.getvalue() == b"first\nlast\nafter\n"

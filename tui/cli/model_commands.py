@@ -1,13 +1,15 @@
 """predict, export, fetch and suspects."""
 
+import io
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from rich.cells import cell_len
 
 from imgtui.engine.api import storage
-from imgtui.engine.api.basics import InputError, printable, size_in_words
+from imgtui.engine.api.basics import InputError, Progress, printable, size_in_words
 from imgtui.engine.api.figures import figure_words
 from imgtui.engine.api.models import Prediction, Suspect, load_model
 from imgtui.engine.api.models import export as export_run
@@ -27,12 +29,12 @@ PERCENT_WIDTH = len(" 100.0 %")
 def predict(source: str, paths: list[Path], device: str | None, output_format: OutputFormat) -> None:
     if not any(path.expanduser().exists() for path in paths):
         raise InputError(f"{paths[0]} does not exist. Give picture files, or folders that hold some.")
-    with ProgressBar() as progress:
+    with ProgressBar() as progress, _printing_in_blocks(progress) as flushing_progress:
         model = load_model(source, device, progress)
         if point := model.operating_point:
             progress.clear()
             err.prose(figure_words.rule(point, model.classes), "Each label follows that threshold.")
-        predictions = _clearing_the_bar(model.stream(paths, progress), progress)
+        predictions = _clearing_the_bar(model.stream(paths, flushing_progress), progress)
         if output_format is OutputFormat.JSON:
             _print_json_array(predictions)
         elif output_format is OutputFormat.CSV:
@@ -41,10 +43,30 @@ def predict(source: str, paths: list[Path], device: str | None, output_format: O
             _print_predictions(predictions, model.classes)
 
 
+@contextmanager
+def _printing_in_blocks(progress: Progress) -> Iterator[Progress]:
+    """Rows leave at each step of the progress. A write for each would wake their reader, in the network's way."""
+    stdout = sys.stdout
+
+    def flushing_progress(stage: str, done: int, total: int) -> None:
+        stdout.flush()
+        progress(stage, done, total)
+
+    if not (isinstance(stdout, io.TextIOWrapper) and stdout.line_buffering):
+        yield flushing_progress
+        return
+    stdout.reconfigure(line_buffering=False)
+    try:
+        yield flushing_progress
+    finally:
+        stdout.reconfigure(line_buffering=True)
+
+
 def _clearing_the_bar(predictions: Iterable[Prediction], progress: ProgressBar) -> Iterator[Prediction]:
     """On a terminal, a row would be printed over the bar."""
+    on_terminal = sys.stdout.isatty()
     for prediction in predictions:
-        if sys.stdout.isatty():
+        if on_terminal:
             progress.clear()
         yield prediction
 
