@@ -15,9 +15,13 @@ from pathlib import Path
 import numpy as np
 from harness import fresh_home, imgtui, peer, run_parts, timed
 
+from imgtui.engine.learn.data import MEASURED_IF_FROZEN
+
 LARGE_PHOTOS = int(os.environ.get("LARGE_PHOTOS", "1000"))
 ROUNDS = int(os.environ.get("ROUNDS", "3"))
 SIZE = (4000, 3000)
+# The fewest training images that d5dadaf embeds in float32.
+OLDER_MEASURED = 200
 THIS_CHECKOUT = Path(__file__).resolve().parents[1]
 
 
@@ -52,12 +56,13 @@ def compare(data: Path, measures: dict) -> None:
         print(f"{name}: {seconds:.2f} s, {seconds / medians[0]:.2f}×", flush=True)
 
 
-def outside_the_network(checkout: Path, data: Path, modules: str) -> float:
+def outside_the_network(checkout: Path, data: Path, modules: str, measured: int) -> float:
+    """`measured` is how many training images go through the network in float32."""
     with fresh_home():
         run = imgtui(data, "--evaluate-test", "--device", "cpu", env=environment(checkout))
         counts = run.json["counts"]
-        # Calling every training image rough errs on the side of a network that is too quick.
-        exact, rough = counts["val"] + counts["test"], counts["train"]
+        rough = max(0, counts["train"] - measured)
+        exact = sum(counts.values()) - rough
         bare_forward = checkout / "benchmarks/peers/bare_forward.py"
         network = timed(sys.executable, bare_forward, "last", exact, rough, env=environment(checkout)).json["seconds"]
         imports = timed(sys.executable, "-c", f"import os, {modules}; os._exit(0)").seconds
@@ -68,8 +73,10 @@ def outside_the_network(checkout: Path, data: Path, modules: str) -> float:
 def whole(older: Path, photos: Path) -> None:
     data = large_photos(photos)
     measures = {
-        "all but the imports and the network": lambda: outside_the_network(THIS_CHECKOUT, data, "torch"),
-        "the same in the older checkout": lambda: outside_the_network(older, data, "torch, timm"),
+        "all but the imports and the network": lambda: outside_the_network(
+            THIS_CHECKOUT, data, "torch", MEASURED_IF_FROZEN
+        ),
+        "the same in the older checkout": lambda: outside_the_network(older, data, "torch, timm", OLDER_MEASURED),
     }
     compare(data, measures)
 
