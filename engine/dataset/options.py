@@ -82,7 +82,8 @@ class SplitOptions:
     def needing_a_resplit(self, given: Mapping[str, Any]) -> list[str]:
         """The given options that could only take effect if the images were assigned anew."""
         names = ("val_fraction", "test_fraction", "group_by", "group_column", "ignore_split")
-        return [name for name in names if name in given and given[name] != getattr(self, name)]
+        in_force = replace(self, group_column=self.group_column or NONE)
+        return [name for name in names if name in given and given[name] != getattr(in_force, name)]
 
     def to_json(self) -> dict[str, Any]:
         return {

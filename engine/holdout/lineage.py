@@ -10,6 +10,7 @@ from imgtui.engine import storage
 from imgtui.engine.arrays import Array
 from imgtui.engine.dataset.crowds import LARGEST_PLAUSIBLE
 from imgtui.engine.dataset.manifest import TEST, UNSPLIT, Manifest
+from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.dataset.scan import ScannedFolder
 from imgtui.engine.errors import DamagedError
 from imgtui.engine.holdout.stored_split import StoredSplit, splits_folder
@@ -32,11 +33,13 @@ class KnownDataset:
     images: int
     runs: int
     saved: float
+    options: SplitOptions
 
     @classmethod
     def load(cls, file: Path) -> "KnownDataset":
         header = storage.read_header(file)
-        return cls(file, Path(header["root"]), header["lineage"], header["images"], header["runs"], header["saved"])
+        root, options = Path(header["root"]), SplitOptions.from_json(header["options"])
+        return cls(file, root, header["lineage"], header["images"], header["runs"], header["saved"], options)
 
 
 def known_datasets(lineage: str | None = None, *, all_or_error: bool = False) -> list[KnownDataset]:

@@ -112,7 +112,7 @@ def _selection(report: Report, recipe: Recipe) -> list[str]:
             f"{len(folds.manifest):,} training and validation images, with each group within one fold and the "
             f"predictions pooled. Every fold was trained for all {count(recipe.epochs, 'epoch')}."
         )
-        if state.standings.candidates > 1:
+        if trials > 1:
             sentences.append("Each fold used the candidate that scored best on the images of the other folds.")
         sentences.append("The final model was then trained in the same way on all the folds.")
     elif state.best_epoch == 0 and not state.trained:

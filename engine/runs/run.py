@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from imgtui.engine import storage
 from imgtui.engine.arrays import Array
 from imgtui.engine.dataset.manifest import TEST, VAL, Manifest
+from imgtui.engine.dataset.options import FOLDERS, SplitOptions
 from imgtui.engine.dataset.places import restored
 from imgtui.engine.dataset.statistics import Statistics
 from imgtui.engine.errors import DamagedError, InputError
@@ -26,6 +27,8 @@ from imgtui.engine.runs.record import Record
 AnyLook = TypeVar("AnyLook", Look, LookSummary)
 # The prefix of the final model's columns, among those of the folds.
 OWN = "own_"
+# Data flags are stored with the split, so a run's command must take back those that have been given since.
+UNDOING = {"labels": FOLDERS, "class_depth": "1", "exclude": ("none",), "merge": ("none",), "copies": "near"}
 
 
 class Run:
@@ -106,11 +109,16 @@ class Run:
 
     def command(self, settings: Settings | None = None) -> str:
         """The headless command that trains on the same split, with these settings or with those that were asked for."""
-        split_options = self.record.split_options.not_default()
+        root, split_options = self.data_folder(), self.record.split_options.not_default()
+        today = next((known.options for known in known_datasets() if known.root == root), SplitOptions())
+        undone = {name: value for name, value in UNDOING.items() if name in today.not_default()}
+        if split_options.get("labels", FOLDERS) != FOLDERS:
+            undone.pop("class_depth", None)  # Another source of labels drops it.
+        split_options = undone | split_options
         if test_dir := split_options.get("test_dir"):
             split_options["test_dir"] = str(source_of(Path(test_dir)))
         settings = replace((settings or self.settings).for_training(), name=None, repeats=None, **split_options)
-        return f"imgtui {shlex.quote(str(source_of(self.data_folder())))} --headless {settings.flags()}".rstrip()
+        return f"imgtui {shlex.quote(str(source_of(root)))} --headless {settings.flags()}".rstrip()
 
     def validation(self) -> Result | None:
         if not self.validation_file.exists():

@@ -65,6 +65,7 @@ def test_a_merge_changes_neither_an_earlier_runs_test_nor_any_label(data):
     before = train_small(data, epochs=10)
     assert train_small(data, merge="ant=ant,bee").to_json()["relabelled"]["validation"] == 0
     assert engine.evaluate_test(before, confirm=True).result.score.right == 18
+    assert before.state.command().endswith("--merge none")
     assert train_small(data, merge="none").to_json()["relabelled"]["validation"] == 0
 
 
@@ -192,4 +193,5 @@ def test_patients_that_are_named_after_a_run_are_the_first_problem(data):
     dataset = engine.inspect(data)
     assert splits_by_path(dataset) == splits
     assert "--restart --group-column patient" in dataset.problems[0].message
+    assert "leak" not in problems(engine.inspect(data, group_column="none"))
     assert "leak" not in problems(engine.split(data, restart=True, group_column="patient"))

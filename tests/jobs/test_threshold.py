@@ -33,6 +33,7 @@ def test_the_test_reports_the_threshold_that_was_fixed_before_it_and_no_other(re
     said = command("threshold", "last", "--false-alarms", "0,3").stdout
     assert "has no test figure" in said
     assert "earlier threshold" in said
+    assert "Too few images to judge" in said
     for document in (engine.report(report).to_json()["test"], engine.evaluate_test(report, reuse=True).to_json()):
         assert document["operating_point"] is None
         assert document["former_operating_point"] == tested

@@ -53,6 +53,8 @@ def threshold(
         out.prose(*figure_words.operating_point(held_out, report.test))
         if not is_tested:
             out.prose(figure_words.accuracy_with_threshold(held_out))
+        for caveat in report.test.caveats if report.test and is_tested else report.held_out_caveats:
+            out.prose(caveat.message)
         if not report.test:
             err.prose("`predict` and `export` now apply it, and the test will measure it.")
 
