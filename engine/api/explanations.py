@@ -8,12 +8,12 @@ from imgtui.engine.images.inputs import expand_inputs
 from imgtui.engine.images.overlay import with_heat
 from imgtui.engine.images.overlay_files import MAX_SIDE, make_folder, names_for, save_overlay
 from imgtui.engine.images.pixels import load_for_display
-from imgtui.engine.metrics.insight import Explanation, Insight, Similar
+from imgtui.engine.metrics.insight import Explanation, Insight
 from imgtui.engine.progress import Progress, no_progress
 from imgtui.engine.runs.destinations import heat_map_folder
 from imgtui.engine.runs.run import Run
 
-__all__ = ["Explanation", "Insight", "Similar", "explain", "insights", "with_heat"]
+__all__ = ["Explanation", "Insight", "explain", "insights", "with_heat"]
 
 
 def insights(run: Run, files: list[Path], similar: int = 0, progress: Progress = no_progress) -> list[Insight | None]:

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from imgtui.engine.api.runs import RunLike, as_run
 from imgtui.engine.errors import InputError
-from imgtui.engine.metrics.auc import Auc, Ranking
-from imgtui.engine.metrics.intervals import Rate
+from imgtui.engine.metrics.auc import Ranking
 from imgtui.engine.metrics.learning_curve import LearningCurve
 from imgtui.engine.metrics.operating_point import OperatingPoint, Rates, thresholds_between
 from imgtui.engine.metrics.result import Result
@@ -25,11 +24,9 @@ from imgtui.engine.runs.threshold import (
 )
 
 __all__ = [
-    "Auc",
     "LearningCurve",
     "OperatingPoint",
     "Ranking",
-    "Rate",
     "Rates",
     "Slice",
     "figure_words",
