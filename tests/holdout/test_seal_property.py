@@ -19,7 +19,7 @@ from pictures import save, scene
 from PIL import Image
 
 from imgtui import engine
-from imgtui.engine.dataset.manifest import TRAIN, VAL
+from imgtui.engine.dataset.manifest import TEST, TRAIN, VAL
 from imgtui.engine.jobs.active_run import ActiveRun, outcome_of
 from imgtui.engine.jobs.stored_model import StoredModel
 from imgtui.engine.jobs.train import train_run
@@ -311,6 +311,8 @@ class SealOfEveryFeature(Seal):
         # Each run in the queue, with its worker.
         self.waiting = []
         super().__init__(folder, monkeypatch)
+        for position in (0, 2):
+            self.resave(("train", position), keep_original=True)
         self.train()
 
     def teardown(self):
@@ -326,12 +328,14 @@ class SealOfEveryFeature(Seal):
             ]
             (self.root / "labels.csv").write_text("file,label,other\n" + "".join(rows))
 
-    @rule(column=st.sampled_from(["label", "other"]))
-    def take_labels_from_a_table(self, column):
+    @rule(column=st.sampled_from(["other", "label"]), then_test=st.booleans())
+    def take_labels_from_a_table(self, column, then_test):
         self.column = column
         self.the_table_follows_the_files()
         engine.inspect(self.root, labels="labels.csv", label_column=column)
         self.inspect()
+        if then_test:
+            self.evaluate_test(0, reuse=True)
 
     @rule(choice=file_choices, leave_out=st.booleans())
     def correct(self, choice, leave_out):
@@ -384,13 +388,16 @@ class SealOfEveryFeature(Seal):
         worker.release()
         return ended
 
-    @rule()
-    def restart(self):
-        dataset = engine.split(self.root, restart=True)
+    @rule(corrections=st.integers(0, 3))
+    def restart(self, corrections):
+        for position in range(corrections):
+            self.correct(("train", position), leave_out=False)
+        engine.split(self.root, restart=True)
         self.splits = {}
         self.inspect()
         assert not self.sealed() & set(self.times_scored), "a restart sealed a spent picture"
-        assert not any(each.lapsed == "the picture is sealed now" for each in dataset.corrected)
+        changed = [each for each in engine.corrections(self.root) if each.correction.action == "relabel"]
+        assert TEST not in [each.split for each in changed], "a restart sealed a picture that imgtui had relabelled"
         for run in self.runs + [run for run, _ in self.waiting]:
             run.is_outdated = True
 
@@ -413,8 +420,16 @@ class SealOfEveryFeature(Seal):
         self.read_the_report(choice)
 
     @rule(choice=run_choices)
-    def predict_with_an_export(self, choice):
+    def move_a_threshold_after_its_test(self, choice):
+        self.set_a_threshold(choice, 0.2)
+        self.evaluate_test(choice, reuse=False)
+        self.set_a_threshold(choice, 0.8)
+
+    @rule(choice=run_choices, with_a_threshold=st.booleans())
+    def predict_with_an_export(self, choice, with_a_threshold):
         """It leaves out the ONNX file, which takes seconds to make and which imgtui does not read."""
+        if with_a_threshold:
+            self.set_a_threshold(choice, 0.2)
         run, folder = self.choose_run(choice), self.datasets.with_name(f"export{next(self.numbers)}")
         StoredModel.from_run(engine.report(run.id).run, Device.best(), no_progress).save_export(folder)
         for each in self.check_predictions(run, engine.load_model(folder)):
