@@ -1,5 +1,6 @@
 """Reading folders: copies PHOTOS... | speed PHOTOS... | large PHOTOS | scale | table"""
 
+import os
 import shutil
 import sys
 import time
@@ -108,6 +109,7 @@ def scale() -> None:
     with fresh_home() as scratch:
         for start, end in ((0, 100_000), (100_000, 1_000_000)):
             write_blends(scratch / "data", pictures, range(start, end))
+            drop_from_memory(scratch / "data")
             with fresh_home():
                 first, again = (imgtui("inspect", scratch / "data") for _ in range(2))
                 images = engine.inspect(scratch / "data").manifest
@@ -120,6 +122,14 @@ def scale() -> None:
             )
             results.append(first)
     print(f"ten times the images: {results[1].seconds / results[0].seconds:.1f}× the time")
+
+
+def drop_from_memory(root: Path) -> None:
+    """The kernel may keep all of a few files in memory and not of many. This way both are read from the disk."""
+    os.sync()
+    for path in root.glob("*/*"):
+        with path.open("rb", buffering=0) as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def fashion_by_class() -> dict[str, np.ndarray]:

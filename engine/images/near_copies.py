@@ -5,14 +5,17 @@ the thumbnails are in their best pose, so it misses no copy, and each pair that 
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from imgtui.engine.arrays import NO_PAIRS, Array, in_batches, in_slices, ranks_among_equals
+from imgtui.engine.helper import LazyJobs, in_parallel
 from imgtui.engine.images.thumbnails import BLOCK, DETAIL, SIDE, Vectors, camera_moved, squared_distances
 
 LEAF_SIZE = 512
 TREES = 6
+LEAVES_PER_JOB = 16
 # A few links each hold a family together, and all of them would grow with its square.
 MAX_LINKS = 16
 _GRID = np.arange(DETAIL).reshape(SIDE, SIDE)
@@ -24,6 +27,12 @@ MAX_SHARE_OF_UNTURNED = 0.5
 UNIT = np.float32(2**-14)
 
 
+class _Forms(NamedTuple):
+    positions: Array
+    forms: Array
+    radii: Array
+
+
 class Thumbnails:
     """Thumbnail vectors with their match radii, ready to be searched."""
 
@@ -32,19 +41,23 @@ class Thumbnails:
         self.radii = radii
         self.forms = _without_pose(vectors)
 
+    def forms_at(self, rows: Array) -> _Forms:
+        return _Forms(rows, self.forms[rows], self.radii[rows])
+
 
 def near_pairs_within(thumbnails: Thumbnails) -> Array:
     """The pairs of near-copies, lower position first. Time grows as n log n."""
-    found = [NO_PAIRS]
-    for leaf in _leaves(thumbnails.forms, np.flatnonzero(thumbnails.radii > 0)):
-        pairs = _close_pairs(thumbnails, leaf, thumbnails, leaf)
-        found.append(np.sort(pairs[pairs[:, 0] != pairs[:, 1]], axis=1))
-    return _confirmed(np.concatenate(found), thumbnails, thumbnails)
+    leaves = list(_leaves(thumbnails.forms, np.flatnonzero(thumbnails.radii > 0)))
+    parts = in_slices(len(leaves), LEAVES_PER_JOB)
+    # Helpers have one thread each. On a busy machine, threads that share so small a product mostly wait for each other.
+    jobs = LazyJobs(len(parts), lambda number: ([thumbnails.forms_at(leaf) for leaf in leaves[parts[number]]],))
+    return _confirmed(np.concatenate(list(in_parallel(_close_pairs_in_leaves, jobs))), thumbnails, thumbnails)
 
 
 def near_pairs_between(queries: Thumbnails, known: Thumbnails) -> Array:
     """The pairs of a position in `queries` and that of a near-copy in `known`."""
-    found = [_close_pairs(queries, new, known, old) for new, old in _blocks_to_compare(queries.forms, known.forms)]
+    blocks = _blocks_to_compare(queries.forms, known.forms)
+    found = [_close_pairs(queries.forms_at(new), known.forms_at(old)) for new, old in blocks]
     return _confirmed(np.concatenate([NO_PAIRS, *found]), queries, known)
 
 
@@ -115,12 +128,17 @@ def _halves(rows: Array, heights: Array) -> list[Array]:
     return np.array_split(rows[np.argpartition(heights, len(rows) // 2)], 2)
 
 
-def _close_pairs(one: Thumbnails, these: Array, other: Thumbnails, those: Array) -> Array:
-    """Pairs of one of `these` positions and one of `those`, whose forms lie within both their radii."""
-    squared = squared_distances(one.forms[these].astype(np.float32), other.forms[those].astype(np.float32))
-    first_radii, second_radii = one.radii[these] / UNIT, other.radii[those] / UNIT
-    rows, columns = np.divmod(np.flatnonzero(squared < np.square(first_radii)[:, None]), max(len(those), 1))
+def _close_pairs_in_leaves(leaves: list[_Forms]) -> Array:
+    pairs = np.concatenate([_close_pairs(leaf, leaf) for leaf in leaves])
+    return np.sort(pairs[pairs[:, 0] != pairs[:, 1]], axis=1)
+
+
+def _close_pairs(first: _Forms, second: _Forms) -> Array:
+    """Pairs of a position from each, whose forms lie within both their radii."""
+    squared = squared_distances(first.forms.astype(np.float32), second.forms.astype(np.float32))
+    first_radii, second_radii = first.radii / UNIT, second.radii / UNIT
+    rows, columns = np.divmod(np.flatnonzero(squared < np.square(first_radii)[:, None]), max(len(second_radii), 1))
     mutual = squared[rows, columns] < np.square(second_radii[columns])
     mutual &= (first_radii[rows] > 0) & (second_radii[columns] > 0)
     rows, columns = rows[mutual], columns[mutual]
-    return np.stack([these[rows], those[columns]], axis=1)[ranks_among_equals(rows) < MAX_LINKS]
+    return np.stack([first.positions[rows], second.positions[columns]], axis=1)[ranks_among_equals(rows) < MAX_LINKS]

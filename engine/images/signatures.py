@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from imgtui.engine.arrays import NO_PAIRS, Array, find_last
+from imgtui.engine.arrays import NO_PAIRS, Array, find_last, in_slices
 from imgtui.engine.images.near_copies import Thumbnails, near_pairs_between
 from imgtui.engine.images.recognition import resaved_frames, shrunk_copies
 from imgtui.engine.images.thumbnails import SIDE, Vectors
@@ -23,6 +23,8 @@ SIGNATURE = np.dtype(
     ]
 )
 HASHES = ("file", "pixels", "origin")
+# Each takes 520 bytes. More known pictures than this are searched a part at a time.
+MOST_THUMBNAILS_HELD = 2**18
 # The same bytes, under the names that files have. Never extend it: old and new rows must concatenate.
 STORED_SIGNATURE = np.dtype(
     [("file", "<u8"), ("pixels", "<u8"), ("origin", "<u8"), ("reach", "<f4"), ("tint", "u1", 3), ("sketch", "u1", 256)]
@@ -52,7 +54,15 @@ class SignatureIndex:
         """Pairs of a position in `signatures` and that of a known near-copy."""
         if not len(signatures) or not len(self.signatures):
             return NO_PAIRS
-        return near_pairs_between(_thumbnails_of(signatures), self._thumbnails)
+        queries = _thumbnails_of(signatures)
+        if len(self.signatures) <= MOST_THUMBNAILS_HELD:
+            return near_pairs_between(queries, self._thumbnails)
+        return np.concatenate(
+            [
+                near_pairs_between(queries, _thumbnails_of(self.signatures[part])) + np.array([0, part.start])
+                for part in in_slices(len(self.signatures), MOST_THUMBNAILS_HELD)
+            ]
+        )
 
     def find_copy(self, signatures: Array, *, may_be_shrunk: Array | bool = True) -> Array:
         """For each signature, the position of a known picture of which it is a copy of any kind, or -1.

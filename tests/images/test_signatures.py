@@ -7,7 +7,7 @@ from imgtui.engine.images.signatures import SIGNATURE, SignatureIndex
 from imgtui.engine.images.thumbnails import Vectors
 
 
-def test_the_search_finds_copies_among_more_pictures_than_it_can_compare():
+def test_the_search_finds_copies_among_more_pictures_than_it_can_compare(monkeypatch):
     count = 4000
     random = np.random.default_rng(0)
     originals = np.zeros(count, SIGNATURE)
@@ -19,6 +19,8 @@ def test_the_search_finds_copies_among_more_pictures_than_it_can_compare():
 
     within_one_set = near_pairs_within(Thumbnails(Vectors(both), both["match_radius"])) % count
     between_two_sets = SignatureIndex(originals).near_pairs(copies)
-    for pairs in (within_one_set, between_two_sets):
+    monkeypatch.setattr("imgtui.engine.images.signatures.MOST_THUMBNAILS_HELD", 1500)
+    part_by_part = SignatureIndex(originals).near_pairs(copies)
+    for pairs in (within_one_set, between_two_sets, part_by_part):
         assert (pairs[:, 0] == pairs[:, 1]).all()
         assert len(pairs) >= 3990
