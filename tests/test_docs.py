@@ -3,11 +3,14 @@
 import re
 from pathlib import Path
 
+import typer
+
 from imgtui.engine.dataset.problems import WORST_FIRST
 from imgtui.engine.recipes.settings import SETTINGS, flag
 from imgtui.tui.cli.commands import app
 
 ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 
 
 def page(name):
@@ -39,8 +42,23 @@ def test_every_command_and_every_kind_of_problem_is_listed():
     names = [command.callback.__name__ for command in app.registered_commands if not command.hidden]
     for name in names:
         assert re.search(rf"`(imgtui )?{name}\b", page("commands.md")), name
-    list_of_kinds = page("data.md").partition("in this order")[2]
+    list_of_kinds = page("commands.md").partition("worst first")[2]
     assert re.findall(r"`(\w+)`", list_of_kinds) == list(WORST_FIRST)
+
+
+def test_every_kind_of_caveat_is_explained():
+    code = "".join(file.read_text(encoding="utf-8") for file in ROOT.glob("engine/**/*.py"))
+    explained = re.findall(r"^\| `(\w+)` \|", page("results.md"), re.MULTILINE)
+    assert set(explained) == set(re.findall(r'Caveat\(\s*"(\w+)"', code))
+
+
+def test_the_manual_names_every_flag_and_no_other():
+    group = typer.main.get_command(app)
+    options = [option for command in (group, *group.commands.values()) for option in command.params]
+    flags = {name for option in options for name in (*option.opts, *option.secondary_opts) if name.startswith("--")}
+    manual = "".join(each.read_text(encoding="utf-8") for each in PAGES if each.name != "benchmarks.md")
+    of_imgtui = re.sub(r"\b(pip|pytest|torchrun) [^`\n]*", "", manual)
+    assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", of_imgtui)) == flags - {"--show-completion"}
 
 
 def test_the_python_examples_run(monkeypatch):
@@ -52,9 +70,10 @@ def test_the_python_examples_run(monkeypatch):
 
 
 def test_links_lead_somewhere():
-    for source in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+    for source in PAGES:
         links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", source.read_text(encoding="utf-8"))
         for target, anchor in links:
-            text = (source.parent / (target or source.name)).read_text(encoding="utf-8")
+            file = source.parent / (target or source.name)
+            assert file.is_file(), (source.name, target)
             if anchor:
-                assert anchor in anchors_of(text), (source.name, target, anchor)
+                assert anchor in anchors_of(file.read_text(encoding="utf-8")), (source.name, target, anchor)

@@ -14,7 +14,7 @@ A new action (a key that does something) goes in the class of the pane or screen
 1. Add `Binding(key, "name", "footer", tooltip="its line in the palette")` to `BINDINGS`, and a method `action_name`.
 2. If it is not always available, say when in `check_action`.
 3. Leave the work itself to the engine. Run slow work in a `ProgressDialog`, and work that needs torch in a `TorchJob`.
-4. Explain any new term in `screens/help.py`, and list the key in docs/screens.md.
+4. Explain any new term in `screens/help.py`, and name the key on the page of docs/ that describes its task.
 
 `action_suspects` in `panes/validation.py` is a short example.
 """
