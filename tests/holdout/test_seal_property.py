@@ -388,8 +388,10 @@ class SealOfEveryFeature(Seal):
         worker.release()
         return ended
 
-    @rule(corrections=st.integers(0, 3))
-    def restart(self, corrections):
+    @rule(corrections=st.integers(0, 3), untested=st.booleans())
+    def restart(self, corrections, untested):
+        if not untested:
+            self.evaluate_test(0, reuse=False)
         for position in range(corrections):
             self.correct(("train", position), leave_out=False)
         engine.split(self.root, restart=True)
