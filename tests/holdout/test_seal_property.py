@@ -446,3 +446,15 @@ class SealOfEveryFeature(Seal):
 @pytest.mark.parametrize("machine", [SealOfCopies, SealOfEveryFeature])
 def test_the_seal_holds_in_any_order_of_edits_runs_predictions_and_tests(machine, tmp_path_factory, monkeypatch):
     run_state_machine_as_test(lambda: machine(tmp_path_factory.mktemp("seal"), monkeypatch), settings=SETTINGS)
+
+
+def test_the_seal_holds_when_the_split_is_restarted_under_a_waiting_run(tmp_path, monkeypatch):
+    """These three steps seldom come in order among so few examples."""
+    machine = SealOfEveryFeature(tmp_path, monkeypatch)
+    try:
+        machine.join_the_queue()
+        machine.restart(corrections=1, untested=False)
+        machine.take_a_turn()
+    finally:
+        machine.teardown()
+    assert len(machine.runs) == 1
