@@ -36,7 +36,9 @@ class Linear(nn.Linear):
             output = super().forward(input)
             return nn.functional.gelu(output) if gelu else output
         dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else self.weight.dtype
-        source = (self.weight.data_ptr(), self.weight._version, dtype)
+        # torch counts no changes to what a caller has made under `inference_mode`.
+        changes = 0 if self.weight.is_inference() else self.weight._version
+        source = (self.weight.data_ptr(), changes, dtype)
         if not self._packed or self._packed[0] != source:
             self._packed = source, torch.ops.mkldnn._reorder_linear_weight(self.weight.to(dtype), USUAL_ROWS)
         bias = None if self.bias is None else self.bias.detach().to(dtype)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -84,7 +84,8 @@ class Reference(Body):
 
     def _with_late_biases(self, activations: Tensor) -> Tensor:
         """Adding a bias after pooling is the same function too, and its gradient is a quarter of the work."""
-        for convolution, pool, _ in (self.layers[:3], self.layers[3:]):
+        layers: list[Any] = list(self.layers)
+        for convolution, pool, _relu in (layers[:3], layers[3:]):
             pooled = pool(nn.functional.conv2d(activations, convolution.weight, padding=1))
             activations = (pooled + convolution.bias[:, None, None]).relu_()
         return _flat(activations)

@@ -67,3 +67,9 @@ def test_a_frozen_linear_layer_follows_weights_that_are_loaded_after_its_first_u
     layer.load_state_dict(other.state_dict())
     torch.testing.assert_close(layer(inputs), other(inputs))
     torch.testing.assert_close(copy.deepcopy(layer)(inputs), other(inputs))
+
+
+@torch.inference_mode()
+def test_a_frozen_linear_layer_can_be_made_in_inference_mode():
+    layer, inputs = Linear(8, 4).requires_grad_(False), torch.randn(2, 8)
+    torch.testing.assert_close(layer(inputs), inputs @ layer.weight.T + layer.bias)
