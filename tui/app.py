@@ -44,7 +44,7 @@ class Dashboard(PictureApp[str | Exception]):
         self._run_id = run
         # Every animation frame is bytes over SSH.
         self.animation_level = "none"
-        self._keys = KeyQueue(partial(self.call_later, super().on_event), self._is_working)
+        self._keys = KeyQueue(self, partial(self.call_later, super().on_event))
 
     def compose(self) -> ComposeResult:
         yield Static(" imgtui  opening…", markup=False)
@@ -66,9 +66,6 @@ class Dashboard(PictureApp[str | Exception]):
         else:
             self.push_screen(Home(self._settings))
         self._keys.start()
-
-    def _is_working(self) -> bool:
-        return any(screen.has_class("working") for screen in self.screen_stack[-1:])
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterator[SystemCommand]:
         return commands_of(self, screen)

@@ -30,6 +30,7 @@ EPOCH_WIDTHS = (5, 10, 9, 8, 7, 5, 7)
 COMPARISON_HEADINGS = ("class", "images", "A right", "B right", "change")
 CLASS_HEADINGS = ("class", "right", "of", "recall (95 %)", "precision", "")
 SMALL_VALIDATION = 200
+NO_RUN = "There is no run yet. Press 2, then Enter, to train one."
 # Settings whose value may be a path. Tables show only its last part.
 PATH_SETTINGS = ("model", "test_dir", "labels")
 
@@ -331,7 +332,7 @@ def _listed_figure(score: Headline, *, has_caveats: bool) -> str:
 def best_run(states: list[RunState], sets: dict[str, int]) -> str:
     """`sets` says which runs have figures on the same images. Only the newest set's are ranked."""
     if not states:
-        return "There are no runs yet. Press 2, then Enter, to train one."
+        return NO_RUN
     newest = max(sets.values(), default=0)
     scored = [(state.held_out, state.run.label) for state in states if state.held_out and sets[state.run.id] == newest]
     if not scored:

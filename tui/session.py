@@ -31,6 +31,9 @@ class Session:
     state: RunState | None = None
     # Loaded in the background, so it may lag behind the state.
     report: Report | None = None
+    is_loading_report: bool = False
+    # Whether the dataset's earlier runs have been looked for.
+    has_read_history: bool = False
     # Whether the Train pane shows the form, and not the run.
     show_form: bool = True
     # The column that the user has sliced the run in view by. Its page is sliced by that too.
@@ -76,6 +79,10 @@ class Session:
     @property
     def is_reading_dataset(self) -> bool:
         return not self.dataset and not self.dataset_error
+
+    @property
+    def may_yet_find_a_run(self) -> bool:
+        return not self.state and not self.has_read_history and not self.dataset_error
 
     @property
     def lineage(self) -> str | None:

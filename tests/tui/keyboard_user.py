@@ -7,6 +7,7 @@ from textual.events import Key
 
 from imgtui.engine.recipes.settings import Settings
 from imgtui.tui.app import Dashboard
+from imgtui.tui.key_queue import SECONDS_OF_A_DOUBLED_KEY
 
 SECONDS_TO_WAIT = 40
 
@@ -22,6 +23,7 @@ class User:
     def __init__(self, pilot):
         self.pilot = pilot
         self.app = pilot.app
+        self._has_entered_a_dialog = False
 
     @property
     def screen(self):
@@ -40,7 +42,11 @@ class User:
 
     async def types(self, keys, *expected):
         """Press the keys, whose names are separated by spaces, and wait for the expected texts."""
-        await self.pilot.press(*keys.split())
+        for key in keys.split():
+            if key == "enter" and self._has_entered_a_dialog:
+                await self.pilot.pause(SECONDS_OF_A_DOUBLED_KEY)
+            self._has_entered_a_dialog = key == "enter" and self.app.screen.is_modal
+            await self.pilot.press(key)
         await self.sees(*expected)
 
     def sends_at_once(self, *keys):

@@ -46,6 +46,11 @@ class Pane(Vertical):
         super().__init__()
         self.session = session
 
+    @property
+    def is_loading(self) -> bool:
+        """Whether what the pane's keys act on is still on its way."""
+        return False
+
     def show(self) -> None:
         """Draw the session as it is now. It is called whenever that may have changed."""
         raise NotImplementedError

@@ -100,6 +100,10 @@ class DataPane(Pane, can_focus=True):
         self._thumbnail_page = 0
         self._draw_thumbnails()
 
+    @property
+    def is_loading(self) -> bool:
+        return self.session.is_reading_dataset or self.session.may_yet_find_a_run
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         dataset = self.session.dataset
         if dataset is None:

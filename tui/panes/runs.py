@@ -98,7 +98,9 @@ class RunsPane(Pane):
         self._accuracy_curves: dict[str, list[float]] = {}
         self._sort_index = 0
         self._first_setting_column = 0
+        # The list that was last asked for, and the one in view. Both are None once that is known to be stale.
         self._list_version: _ListVersion | None = None
+        self._loaded_version: _ListVersion | None = None
 
     def compose(self) -> ComposeResult:
         yield Static(id="best", classes="lead")
@@ -110,8 +112,12 @@ class RunsPane(Pane):
         self._draw_below_table()
         self.refresh_bindings()
 
+    @property
+    def is_loading(self) -> bool:
+        return self._loaded_version is None and (self.session.lineage is not None or self.session.is_reading_dataset)
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if not self._states:
+        if not self._states or self.is_loading:
             return False
         if action == "move_in_queue":
             return self._selected.status == QUEUED
@@ -196,11 +202,11 @@ class RunsPane(Pane):
             change()
         except (ImgtuiError, OSError) as error:
             notify_error(self, error)
-        self._list_version = None
+        self._list_version = self._loaded_version = None
         self.post_message(self.RunChanged())
 
     def enter(self) -> None:
-        self._list_version = None
+        self._list_version = self._loaded_version = None
         super().enter()
 
     def show(self) -> None:
@@ -216,16 +222,17 @@ class RunsPane(Pane):
             version = _ListVersion(lineage, time_step=time_step)
         if version != self._list_version:
             self._list_version = version
-            self._load(lineage)
+            self._load(version)
 
     @work(exclusive=True)
-    async def _load(self, lineage: str) -> None:
+    async def _load(self, version: _ListVersion) -> None:
         selected_id = self._selected.run.id if self._states else None
-        states = await in_thread(lambda: [RunState(run, epochs=False) for run in all_runs(lineage)])
+        states = await in_thread(lambda: [RunState(run, epochs=False) for run in all_runs(version.lineage)])
         self._states, self._sets = states, await in_thread(lambda: held_out_sets(states))
         existing_ids = {state.run.id for state in self._states}
         self._marked_ids = [run_id for run_id in self._marked_ids if run_id in existing_ids]
         self._accuracy_curves.clear()
+        self._loaded_version = version
         self._draw(selected_id)
         self.refresh_bindings()
 

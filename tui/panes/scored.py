@@ -14,6 +14,7 @@ from imgtui.engine.api import models
 from imgtui.engine.api.basics import count
 from imgtui.engine.api.datasets import Dataset
 from imgtui.engine.api.runs import Caveat, Report, Result, Score
+from imgtui.tui import phrases
 from imgtui.tui.panes.base import Pane
 from imgtui.tui.panes.labelling import review
 from imgtui.tui.panes.starting import retrain
@@ -71,10 +72,12 @@ class _Sources:
     report: Report | None
     dataset: Dataset | None
     run_id: str | None
+    may_yet_find_a_run: bool
 
     def same_as(self, other: "_Sources") -> bool:
         # By identity: a report or a dataset is replaced when it changes, and comparing them would be slow.
-        return self.report is other.report and self.dataset is other.dataset and self.run_id == other.run_id
+        is_same_run = (self.run_id, self.may_yet_find_a_run) == (other.run_id, other.may_yet_find_a_run)
+        return is_same_run and self.report is other.report and self.dataset is other.dataset
 
 
 class ScoredPane(Pane, can_focus=True):
@@ -114,8 +117,14 @@ class ScoredPane(Pane, can_focus=True):
     def on_descendant_focus(self) -> None:
         self._show_selected_cell()
 
+    @property
+    def is_loading(self) -> bool:
+        """A live run's report is always about to be replaced, so the one in view will do."""
+        session = self.session
+        return session.may_yet_find_a_run or (session.is_loading_report and not (session.live and session.report))
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if self._view.result is None:
+        if self._view.result is None or self.is_loading:
             return False
         if action == "folds" and self._report and self._report.run.settings.folds:
             return False
@@ -196,7 +205,8 @@ class ScoredPane(Pane, can_focus=True):
 
     def show(self) -> None:
         session = self.session
-        sources = _Sources(session.report, session.dataset, session.state.run.id if session.state else None)
+        run_id = session.state.run.id if session.state else None
+        sources = _Sources(session.report, session.dataset, run_id, session.may_yet_find_a_run)
         if self._drawn_from and sources.same_as(self._drawn_from):
             return
         self._drawn_from = sources
@@ -219,9 +229,9 @@ class ScoredPane(Pane, can_focus=True):
         self.refresh_bindings()
 
     def _view_without_report(self) -> View:
-        message = (
-            "Reading the results…" if self.session.state else "There is no run yet. Press 2, then Enter, to train one."
-        )
+        message = phrases.NO_RUN
+        if self.session.state or self.session.may_yet_find_a_run:
+            message = "Reading the results…"
         return View(None, lines("", (message, MUTED)))
 
     def _draw_tables(self, score: Score) -> None:

@@ -138,9 +138,10 @@ class ProgressDialog(ModalScreen[Any]):
     """Does slow work in a thread, and returns its result: None if it failed or was cancelled."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False)]
+    is_working = True
 
     def __init__(self, title: str, job: Callable[[Progress], Any], *, cancellable: bool = True) -> None:
-        super().__init__(classes="working")  # Keys that are typed ahead wait for such a screen to close.
+        super().__init__()
         self._title = title
         self._job = job
         self._cancellable = cancellable

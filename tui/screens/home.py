@@ -81,6 +81,13 @@ class Home(Screen[None]):
     def on_mount(self) -> None:
         self.set_interval(SECONDS_BETWEEN_POLLS, self._poll_live_runs)
 
+    @property
+    def is_working(self) -> bool:
+        return not self._datasets
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "open" or not self.is_working
+
     def on_screen_resume(self) -> None:
         self._load()
 

@@ -71,6 +71,11 @@ class Workspace(DatasetScreen[None]):
         self._looks = 0
         self._report_version: _ReportVersion | None = None
 
+    @property
+    def is_working(self) -> bool:
+        pane = self._panes.get(self._current)
+        return pane is None or not pane.is_mounted or pane.is_loading
+
     def compose(self) -> ComposeResult:
         yield Static(id="top")
         yield Container(id="panes")
@@ -222,6 +227,7 @@ class Workspace(DatasetScreen[None]):
         session.changes, session.has_gpu, state = await in_thread(
             lambda: (changes_since_last_run(dataset), has_gpu(), _run_to_view(dataset.lineage))
         )
+        session.has_read_history = True
         if state and not session.state:
             self._view_run(state)
             if state.live:
@@ -262,6 +268,7 @@ class Workspace(DatasetScreen[None]):
         )
         if version != self._report_version:
             self._report_version = version
+            self.session.is_loading_report = True
             self._load_report(state)
 
     @work(exclusive=True, group="report")
@@ -273,6 +280,7 @@ class Workspace(DatasetScreen[None]):
             notify_error(self, error)
             report.validation = report.cross_validation = None
             report.looks = []
+        self.session.is_loading_report = False
         still_in_view = state is self.session.state
         if still_in_view:
             self.session.report = report
