@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 import typer
-from driving import IMGTUI, command
+from driving import IMGTUI, command, command_json
 
 from imgtui.tui.cli.commands import COMMAND_NAMES, app
 from imgtui.tui.cli.typer_internals import COMPLETION_VARIABLE, DEFAULT_COMMAND, GROUP_FLAGS
@@ -38,6 +38,13 @@ def test_the_usage_line_shows_both_forms():
 def test_without_a_command_the_default_command_runs(words):
     named = command(DEFAULT_COMMAND, *words, status=2)
     assert command(*words, status=2).stdout == named.stdout
+
+
+def test_a_mistyped_flag_ends_in_a_json_document_too():
+    document = command_json("--epoch", "3", status=2)
+    assert document["exit_status"] == 2
+    assert "--epochs" in document["error"]
+    assert document["error"].endswith("See `imgtui --help`.")
 
 
 def test_typers_completion_script_sets_the_variable_that_main_checks():

@@ -1,13 +1,15 @@
 """All that rests on Typer's internals, because its public interface has no way to do it.
 
-Typer has no default command, cannot list one command's flags in the group's help, and prints `<bool>` beside its own
---help and completion flags. tests/tui/test_typer_internals.py checks this file against Typer's own results.
+Typer has no default command, cannot list one command's flags in the group's help, prints `<bool>` beside its own
+--help and completion flags, and does not export its usage errors. tests/tui/test_typer_internals.py checks this file
+against Typer's own results.
 """
 
 import difflib
 from pathlib import Path
 from typing import Any
 
+from typer._click.exceptions import UsageError
 from typer.core import TyperGroup
 
 from imgtui.engine.api.basics import InputError
@@ -36,6 +38,15 @@ class GroupWithDefaultCommand(TyperGroup):
         if not completing:
             self._refuse_mistyped_command(args[0])
         return super().parse_args(ctx, [DEFAULT_COMMAND, *args])
+
+    def invoke(self, ctx: Any) -> Any:
+        """Bad usage ends as any bad input does: in one sentence, and with --json in a document."""
+        try:
+            return super().invoke(ctx)
+        except UsageError as error:
+            name = ctx.invoked_subcommand
+            command = "imgtui" if name in (None, DEFAULT_COMMAND) else f"imgtui {name}"
+            raise InputError(f"{error.format_message().rstrip('.')}. See `{command} --help`.") from None
 
     def get_params(self, ctx: Any) -> list[Any]:
         own = super().get_params(ctx)
