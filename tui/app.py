@@ -33,6 +33,7 @@ class Dashboard(PictureApp[str | Exception]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("T", "toggle_dark", "light or dark", show=False, tooltip="Switch between light and dark"),
         Binding("P", "next_picture_method", "pictures", show=False, tooltip="Switch how pictures are drawn"),
+        Binding("ctrl+p", "command_palette", "all keys", show=False, priority=True),
         # With priority, it reaches past a dialog.
         Binding("ctrl+c", "quit", show=False, priority=True),
     ]

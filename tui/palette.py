@@ -10,7 +10,7 @@ from textual.screen import Screen
 
 def commands_of(app: App[Any], screen: Screen[Any]) -> Iterator[SystemCommand]:
     """An action is listed if its binding has a tooltip."""
-    listed = {"command_palette"}
+    listed: set[str] = set()
     for node, binding, is_enabled, _ in screen.active_bindings.values():
         if is_enabled and binding.tooltip and binding.action not in listed:
             listed.add(binding.action)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from imgtui.engine.api.basics import ProgressState, count
 from imgtui.engine.api.datasets import TEST, VAL, Dataset, LabelledFiles
 from imgtui.engine.api.figures import figure_words
@@ -86,8 +88,8 @@ def split_sizes(dataset: Dataset) -> dict[str, int]:
 def dataset_summary(dataset: Dataset) -> str:
     images = count(len(dataset.manifest), "image")
     classes = count(len(dataset.classes), "class")
-    if any(problem.kind == "related" for problem in dataset.problems):
-        images += f" in {count(len(set(dataset.manifest.groups.tolist())), 'family')}"
+    if (groups := len(np.unique(dataset.manifest.groups))) < len(dataset.manifest):
+        images += f" in {count(groups, 'group')}"
     return f"{images} · {classes} · {dataset.statistics.shape}"
 
 

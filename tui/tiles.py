@@ -1,6 +1,6 @@
 """From files to the tiles of a gallery."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +25,10 @@ class Item:
     # The class that a model gives it.
     suggested: str | None = None
 
+    @property
+    def caption_or_path(self) -> str:
+        return self.path if self.caption is None else self.caption
+
 
 def answer_item(answer: Answer) -> Item:
     confidence = words.percent(answer.confidence)
@@ -33,7 +37,13 @@ def answer_item(answer: Answer) -> Item:
     return Item(answer.path, cells, answer.file_hash, caption=caption, suggested=answer.prediction)
 
 
-def tile_loader(root: Path, items: Sequence[Item], typical: Shape, session: Session | None = None) -> TileLoader:
+def tile_loader(
+    root: Path,
+    items: Sequence[Item],
+    typical: Shape,
+    session: Session | None = None,
+    caption_of: Callable[[Item], str] = lambda item: item.caption_or_path,
+) -> TileLoader:
     """With a `session`, the pictures have heat maps whenever it has those turned on."""
 
     def load_one(item: Item, width: int, height: int) -> Tile:
@@ -42,7 +52,7 @@ def tile_loader(root: Path, items: Sequence[Item], typical: Shape, session: Sess
         pixels = load_for_display(root / item.path, width, height, typical, item.file_hash)
         if pixels is None:
             return Tile(None, "(changed or gone)")
-        return Tile(pixels, item.path if item.caption is None else item.caption)
+        return Tile(pixels, caption_of(item))
 
     def load(positions: range, width: int, height: int) -> list[Tile]:
         tiles = [load_one(items[position], width, height) for position in positions]

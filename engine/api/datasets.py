@@ -13,9 +13,9 @@ from imgtui.engine.dataset.labels import LabelledFiles, Reading, UndecidedLabels
 from imgtui.engine.dataset.manifest import SPLITS, TEST, TRAIN, VAL, Manifest
 from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.dataset.places import existing_folder
-from imgtui.engine.dataset.problems import unused_fraction
+from imgtui.engine.dataset.problems import Problem, unused_fraction
 from imgtui.engine.holdout.lineage import has_runs, known_datasets
-from imgtui.engine.holdout.resplit import Resplit
+from imgtui.engine.holdout.resplit import Resplit, UselessResplit
 from imgtui.engine.holdout.splitting import open_dataset
 from imgtui.engine.holdout.usage import retire_evaluated
 from imgtui.engine.images.archives import is_archive, source_of
@@ -34,11 +34,13 @@ __all__ = [
     "Dataset",
     "LabelledFiles",
     "Manifest",
+    "Problem",
     "Reading",
     "Resplit",
     "Shape",
     "SplitOptions",
     "UndecidedLabels",
+    "UselessResplit",
     "existing_folder",
     "group_keys",
     "has_runs",

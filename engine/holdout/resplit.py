@@ -29,6 +29,12 @@ class Resplit(Enum):
     EVERYTHING = auto()
 
 
+class UselessResplit(InputError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"The split is unchanged. {cause} {WAYS_OUT}")
+        self.cause = cause
+
+
 def apply_options(
     stored: StoredSplit, given: Mapping[str, Any], found: Mapping[str, Any], resplit: Resplit | None
 ) -> None:
@@ -74,7 +80,7 @@ def refuse_useless_resplit(before: StoredSplit, after: Dataset) -> None:
     has, wanted = _test_size(after.manifest, after.options.test_fraction)
     did_not_grow = after.options.test_fraction > before.options.test_fraction and has <= had < wanted
     if did_not_grow or has < min(had, wanted) / 2:
-        raise InputError(f"The split is unchanged. A new one would have {_shortfall(has, wanted)} {WAYS_OUT}")
+        raise UselessResplit(f"A new split would have {_shortfall(has, wanted)}")
 
 
 def small_test_problems(manifest: Manifest, stored: StoredSplit) -> list[Problem]:

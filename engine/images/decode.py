@@ -61,6 +61,10 @@ class Shape:
     oversampling: float = 1.5
 
     @property
+    def aspect(self) -> float:
+        return self.width / self.height
+
+    @property
     def decoded_side(self) -> int:
         return round(self.oversampling * max(self.width, self.height))
 

@@ -198,7 +198,7 @@ async def test_a_new_split_that_would_cost_the_test_set_is_refused_and_a_restart
         await user.types("2", "Enter starts")
         await user.types("enter", "Finished")
         await user.types("1 S", "group by")
-        await user.types("down down down space backslash d plus enter enter", "The split is unchanged", "--restart")
+        await user.types("down down down space backslash d plus enter enter", "The split is unchanged", "E split every")
         await user.types("E", "test 18 → 18", "Any picture may move")
         assert engine.inspect(tmp_path / "d").options.group_by is None
         await user.types("y", "90 images")
@@ -228,7 +228,7 @@ async def test_the_classes_appear_before_the_search_ends_and_enter_twice_still_t
         await user.types("enter", "Starting")
         may_search.set()
         await user.sees("Finished")
-        await user.types("1", "40 images in 20 families")
+        await user.types("1", "40 images in 20 groups")
         await user.types("f", "family 1 of 8, 2 images")
         await user.types("right", "family 2 of 8")
 

@@ -17,8 +17,11 @@ SITES = ("north", "<b>south</b>")
 def study(tmp_path):
     root = make_classes(tmp_path / "study", {"=ant": 40, "bee": 30, "cow": 30})
     files = sorted(root.glob("*/*.png"))
-    rows = [f"{file.relative_to(root)},{file.parent.name},{SITES[number % 2]}" for number, file in enumerate(files)]
-    (root / "labels.csv").write_text("\n".join(["file,label,site", *rows]))
+    rows = [
+        f"{file.relative_to(root)},{file.parent.name},{number % 5},{SITES[number % 2]}"
+        for number, file in enumerate(files)
+    ]
+    (root / "labels.csv").write_text("\n".join(["file,label,batch,site", *rows]))
     engine.inspect(root, labels="labels.csv", label_column="label")
     return root
 
@@ -38,7 +41,7 @@ def test_a_papers_figures_come_from_commands(study, tmp_path):
     printed = command("report", "last", "--curves", "--by", "site").stdout
     for words in ("sensitivity", "false alarms %", "confidence %", "could all be chance", SITES[1]):
         assert words in printed
-    assert "one of: site" in command("report", "last", "--by", "age", status=2).stderr
+    assert "one of: batch, site" in command("report", "last", "--by", "age", status=2).stderr
     assert "--tune head" in command("report", "last", "--learning-curve", status=2).stderr
 
     command("report", "last", "--html", tmp_path / "plain.html")
@@ -61,11 +64,12 @@ async def test_a_threshold_is_chosen_by_keyboard_and_then_tested(data):
     async with dashboard(run=report.run.id) as user:
         await user.sees("Finished")
         await user.types("3", "too small to decide by")
-        await user.types("M", "operating point")
-        await user.types("o", "anything but ant is over 0.5", "chosen by eye")
-        await user.types("left left left", "catches 70.0 %")
-        await user.types("C 9 8", "such as 0.98 or 98%")
-        await user.types("% enter", "catches 100.0 %", "149 unrelated positives")
+        await user.types("M", "A threshold")
+        await user.types("o", "anything but ant is over 0.5", "Not kept yet")
+        await user.types("left left left", "catches 70.0 %", "chosen by eye")
+        await user.types("C 9 8 0", "below 100")
+        await user.types("backspace", "a recall of at least 98 %")
+        await user.types("enter", "catches 100.0 %", "149 unrelated positives")
         await user.types("down space", "probability of cow", "of 5 positives")
         await user.types("enter", "With its threshold")
         assert report.run.operating_point().positive == ("cow",)
@@ -85,7 +89,9 @@ async def test_curves_slices_and_folds_are_each_one_key_away(study, backbones):
         await user.types("g", "AUC is", "specificity", "ROC: =ant", "Reliability")
         await user.types("down", "ROC: bee")
         await user.types("escape", "validation images")
-        await user.types("b", "By site", SITES[1])
+        await user.types("b", "By site", SITES[1], "[site] batch")
+        await user.types("escape", "validation images")
+        await user.types("e", "with the accuracy by site")
         await user.types("escape", "validation images")
         await user.types("w", "training images", "going from 32 to 64")
         await user.types("escape", "F cross-validates")

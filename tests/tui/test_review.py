@@ -41,7 +41,7 @@ async def test_a_class_is_reviewed_at_one_key_a_picture(data):
     async with dashboard(data) as user:
         await user.sees("90 images")
         await user.types("r", "24 pictures labelled ant", "n keep ant")
-        await user.types("n X c", "Which class?")
+        await user.types("n X c", "Which class?", "its name: ant, bee, cow", "✓ kept as ant")
         await user.types("o", "enter cow")
         await user.types("enter", "4 of 24")
         assert decisions(data) == [("keep", "ant"), ("leave out", None), ("relabel", "cow")]
@@ -88,7 +88,8 @@ async def test_new_pictures_are_labelled_by_the_page_and_sealed_ones_never_appea
         await user.types("1", "without a label")
         await user.types("N", "19 unlabelled pictures")
         await user.types("y", "close calls", "16 pictures left", "3 pictures left out")
-        await user.types("y", "15 pictures left")
+        assert str(data) not in user.screen
+        await user.types("y", "15 pictures left", "u undo R retrain ? help esc back")
         await user.types("tab", "Are these all")
         await user.types("Y", "11 pictures left")
         await user.types("u", "15 pictures left")

@@ -12,7 +12,7 @@ from imgtui.tui.session import Session
 
 STOP_KEY = Binding("x", "stop", "stop", tooltip="Stop the run, or take it out of the queue")
 ANOTHER_KEY = Binding("a", "another", "another run", tooltip="Open the settings, to start another run")
-NEW_PICTURES_KEY = Binding("N", "label_new", "new pictures", tooltip="Label new pictures, with suggestions")
+NEW_PICTURES_KEY = Binding("N", "label_new", "label new", tooltip="Label new pictures, with suggestions")
 RETRAIN_KEY = Binding("R", "retrain", "retrain", tooltip="Train this run's model again, with today's labels")
 
 

@@ -62,7 +62,7 @@ class DataPane(Pane, can_focus=True):
         Binding("enter", "screen.open('train')", "train"),
         Binding("r", "review", "review", tooltip="Go through this class's pictures, and mend their labels"),
         NEW_PICTURES_KEY,
-        Binding("p", "problems", "problems", tooltip="Show each finding in full, with its pictures"),
+        Binding("p", "problems", "findings", tooltip="Show each finding in full, with its pictures"),
         Binding("left,h", "turn_page(-1)", show=False),
         Binding("right,l", "turn_page(1)", show=False, key_display="→", tooltip="Show more pictures of this class"),
         Binding("f", "families", "families", show=False, tooltip="Show the families of related pictures"),
@@ -152,15 +152,14 @@ class DataPane(Pane, can_focus=True):
         await label_new_pictures(self)
 
     def action_problems(self) -> None:
-        if self.session.dataset:
-            self.app.push_screen(Problems(self.session, self.session.dataset))
+        assert self.session.dataset
+        self.app.push_screen(Problems(self.session, self.session.dataset))
 
     @work
     async def action_split(self) -> None:
         from imgtui.tui.screens.split import SplitScreen
 
-        if not self.session.dataset:
-            return
+        assert self.session.dataset
         if dataset := await ask(self, SplitScreen(self.session.dataset)):
             self.session.dataset = dataset
             self.show()
@@ -267,8 +266,7 @@ class DataPane(Pane, can_focus=True):
         file_hashes = images.file_hashes.tolist()
         items = [Item(path, file_hash=file_hash) for path, file_hash in zip(images.paths, file_hashes, strict=True)]
         load = tile_loader(dataset.root, items, shape, self.session)
-        aspect = shape.width / shape.height
-        self.query_one(Gallery).show(title, len(items), load, aspect, captions=False, empty=NO_THUMBNAILS)
+        self.query_one(Gallery).show(title, len(items), load, shape.aspect, captions=False, empty=NO_THUMBNAILS)
 
     def _show_family(self, dataset: Dataset, label: int) -> None:
         """One of the families that the class has a picture in, largest first."""
@@ -282,7 +280,7 @@ class DataPane(Pane, can_focus=True):
         shape = dataset.statistics.shape
         load = tile_loader(dataset.root, [Item(path) for path in paths], shape, self.session)
         self.query_one(Gallery).show(
-            title, len(paths), load, shape.width / shape.height, captions=False, empty=NO_FAMILIES, at_least=2
+            title, len(paths), load, shape.aspect, captions=False, empty=NO_FAMILIES, at_least=2
         )
 
     def _show_augmented(self, dataset: Dataset, images: Manifest, title: str) -> None:
@@ -298,10 +296,9 @@ class DataPane(Pane, can_focus=True):
             in_view = images.take(np.array(positions, int))
             return [Tile(picture) for picture in self._previewer.augmented(dataset, recipe, in_view)]
 
-        aspect = recipe.shape.width / recipe.shape.height
         gallery = self.query_one(Gallery)
         gallery.show_message("Starting torch to augment them…")
-        gallery.show(title, len(images), load, aspect, captions=False, empty=NO_THUMBNAILS)
+        gallery.show(title, len(images), load, recipe.shape.aspect, captions=False, empty=NO_THUMBNAILS)
 
 
 def _families(dataset: Dataset) -> list[list[str]]:

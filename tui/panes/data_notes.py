@@ -26,7 +26,7 @@ def notes(dataset: Dataset, changes: Changes | None, width: int, height: int) ->
     handled = [text(f"✓ {each.message}") for each in dataset.problems if not each.needs_a_look]
     remarks = [text(note) for note in phrases.dataset_notes(dataset, changes)]
     details = [text((phrases.dataset_statistics(dataset), MUTED))]
-    if dataset.remarks:
+    if dataset.options.labels not in (None, "folders"):
         details.insert(0, text(("L chooses other labels.", MUTED)))
 
     everything = [*problems, *remarks, *handled, *details]

@@ -12,7 +12,7 @@ from imgtui.engine.api.figures import figure_words
 from imgtui.engine.api.models import NO_TEST_SET, TestRequest, request_test
 from imgtui.engine.api.runs import Headline, Look, Report, words
 from imgtui.tui import phrases
-from imgtui.tui.panes.scored import ScoredPane, View, caveat_lines
+from imgtui.tui.panes.scored import MORE, ScoredPane, View, caveat_lines, confidence_aside
 from imgtui.tui.screens.dialogs import ChoiceDialog, ProgressDialog, ask
 from imgtui.tui.torch_job import TorchJob
 from imgtui.tui.widgets.text import (
@@ -47,7 +47,11 @@ class _Decision(Enum):
 
 
 class ReportPane(ScoredPane):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("t", "test", "test", tooltip="Evaluate the test set, once")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("t", "test", "test", tooltip="Evaluate the test set, once"),
+        # Here it is the next step, so the footer shows it.
+        Binding("i", "predict", "identify", tooltip=MORE["i"][1]),
+    ]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "test":
@@ -97,7 +101,8 @@ class ReportPane(ScoredPane):
             verdict = [words.verdict(look), *words.caveats(look), *words.left_out(look), *words.earlier_looks(report)]
             if threshold := figure_words.operating_point(report.held_out, look):
                 verdict.append(" ".join(threshold))
-            return View(look.result, _headline(report, look), _remarks(report, look), verdict, name="test")
+            above, below = _headline(report, look), _remarks(report, look)
+            return View(look.result, above, below, verdict, "test", confidence_aside(look.result))
         return View(None, self._locked(report))
 
     def _locked(self, report: Report) -> Content:
@@ -138,7 +143,6 @@ def _remarks(report: Report, look: Look) -> Content:
     score = look.result.score
     parts: list[Part] = [f"{words.mistakes(score)} {words.baseline(score)}"]
     parts += [(sentence, WARNING) for sentence in words.left_out(look)]
-    parts.append((" ".join(words.confidence(look.result)), MUTED))
     earlier_looks = report.looks[:-1]
     for earlier in earlier_looks[-MAX_EARLIER_LOOKS:]:
         mark = " !" if earlier.caveats else "."

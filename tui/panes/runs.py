@@ -97,7 +97,7 @@ class RunsPane(Pane):
         # By run id. Epochs are read only for the runs that are drawn.
         self._accuracy_curves: dict[str, list[float]] = {}
         self._sort_index = 0
-        self._first_setting_column = 0
+        self._first_column = 0
         # The list that was last asked for, and the one in view. Both are None once that is known to be stale.
         self._list_version: _ListVersion | None = None
         self._loaded_version: _ListVersion | None = None
@@ -130,7 +130,7 @@ class RunsPane(Pane):
         return self._states[self.query_one(Table).cursor]
 
     def action_sideways(self, step: int) -> None:
-        self._first_setting_column += step
+        self._first_column += step
         self._draw(self._selected.run.id)
 
     def action_open(self) -> None:
@@ -245,10 +245,9 @@ class RunsPane(Pane):
         run_ids = [state.run.id for state in states]
 
         settings = setting_columns(states)
-        self._first_setting_column = clamp(self._first_setting_column, 0, len(settings) - 1)
-        columns = (
-            figure_columns(states, self._sets, short_of_room=bool(settings)) + settings[self._first_setting_column :]
-        )
+        names, *others = figure_columns(states, self._sets, short_of_room=bool(settings)) + settings
+        self._first_column = clamp(self._first_column, 0, len(others) - 1)
+        columns = [names, *others[self._first_column :]]
         heading = "  " + " ".join(cell(column.heading, column.width) for column in columns)
 
         def line(row: int, width: int) -> Content:
@@ -266,8 +265,8 @@ class RunsPane(Pane):
         table.fill(len(states), line, lambda width: heading, cursor)
 
         room = self.app.size.width - 3  # Less the border and the cursor.
-        hides_settings = len(heading) > room or self._first_setting_column > 0
-        table.set_caption("←→ more settings" if hides_settings else "")
+        hides_columns = len(heading) > room or self._first_column > 0
+        table.set_caption("←→ more columns" if hides_columns else "")
         self._draw_below_table()
 
     def _letter_and_style(self, marked_id: str) -> tuple[str, str]:

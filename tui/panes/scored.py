@@ -13,7 +13,7 @@ from textual.widgets import Static
 from imgtui.engine.api import models
 from imgtui.engine.api.basics import count
 from imgtui.engine.api.datasets import Dataset
-from imgtui.engine.api.runs import Caveat, Report, Result, Score
+from imgtui.engine.api.runs import Caveat, Report, Result, Score, words
 from imgtui.tui import phrases
 from imgtui.tui.panes.base import Pane
 from imgtui.tui.panes.labelling import review
@@ -37,13 +37,14 @@ MAX_CAVEATS = 2
 MAX_GALLERY_PICTURES = 40
 MIN_GALLERY_HEIGHT = 9
 MIN_TABLES_HEIGHT = 5
+ROWS_BEFORE_AN_ASIDE = 10
 # From this width on, the list of confusions stands beside the matrix.
 WIDE = 130
 MAX_ROW_HEIGHT = 3
 # Each key, with its action and its line in the menu.
 MORE = {
     "g": ("curves", "AUC, sensitivity and specificity, and their graphs"),
-    "o": ("threshold", "An operating point: what to catch, at how many false alarms"),
+    "o": ("threshold", "A threshold: what to catch, at how many false alarms"),
     "b": ("slices", "Accuracy by a table's column or by subfolder"),
     "w": ("learning_curve", "Would more pictures help?"),
     "F": ("folds", f"Train this model again with {FOLDS}-fold cross-validation"),
@@ -63,6 +64,8 @@ class View:
     verdict: list[str] = field(default_factory=list)
     # Which images the result is on.
     name: str = ""
+    # It goes below too, unless it would push rows of the matrix out of view.
+    aside: Content = field(default_factory=Content)
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,7 @@ class ScoredPane(Pane, can_focus=True):
             yield Matrix()
             yield Table("most confused", id="confusions", empty="No mistakes.")
         yield Static(id="below", classes="lead")
+        yield Static(id="aside", classes="lead")
         yield Gallery()
 
     def on_resize(self) -> None:
@@ -218,6 +222,7 @@ class ScoredPane(Pane, can_focus=True):
 
         self.query_one("#above", Static).update(self._view.above)
         self.query_one("#below", Static).update(self._view.below)
+        self.query_one("#aside", Static).update(self._view.aside)
         if self._view.result:
             self._draw_tables(self._view.result.score)
         self._share_out_height()
@@ -250,9 +255,10 @@ class ScoredPane(Pane, can_focus=True):
         result = self._view.result
         tables = self.query_one("#tables")
         gallery = self.query_one(Gallery)
+        aside = self.query_one("#aside")
         tables.display = result is not None
         if result is None:
-            gallery.display = False
+            gallery.display = aside.display = False
             return
 
         width, height = self.size
@@ -260,6 +266,10 @@ class ScoredPane(Pane, can_focus=True):
         text_width = width - 2  # Less the padding.
         room = height - height_of(self._view.above, text_width) - height_of(self._view.below, text_width)
         frame = HEADING_HEIGHT + BORDER_HEIGHT
+        aside_height = height_of(self._view.aside, text_width)
+        aside.display = bool(self._view.aside) and room - aside_height >= min(classes, ROWS_BEFORE_AN_ASIDE) + frame
+        if aside.display:
+            room -= aside_height
         gallery.display = room - classes - frame >= MIN_GALLERY_HEIGHT
         # The matrix's rows grow, for as long as that leaves the pictures half of the room.
         row_height = clamp(((room // 2 if gallery.display else room) - frame) // classes, 1, MAX_ROW_HEIGHT)
@@ -290,7 +300,11 @@ class ScoredPane(Pane, can_focus=True):
             items = [answer_item(answer) for answer in result.cell(target, predicted, MAX_GALLERY_PICTURES)]
             shape = self._report.run.statistics.shape
             load = tile_loader(result.root, items, shape, self.session)
-            gallery.show(title, len(items), load, shape.width / shape.height, empty="No image is in this cell.")
+            gallery.show(title, len(items), load, shape.aspect, empty="No image is in this cell.")
+
+
+def confidence_aside(result: Result) -> Content:
+    return text((" ".join(words.confidence(result)), MUTED))
 
 
 def caveat_lines(caveats: list[Caveat]) -> list[Part]:

@@ -192,7 +192,7 @@ class TrainPane(Pane):
             pixels = images.pixels(dataset.root, shape)[np.array(positions, int)]
             return [Tile(picture, names[position]) for picture, position in zip(pixels, positions, strict=True)]
 
-        gallery.show(f"as the model gets them: {shape}", len(images), load, shape.width / shape.height)
+        gallery.show(f"as the model gets them: {shape}", len(images), load, shape.aspect)
 
 
 def _describe_recipe(recipe: Recipe, settings: Settings, *, gpu: bool) -> list[Part]:

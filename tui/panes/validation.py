@@ -11,7 +11,7 @@ from imgtui.engine.api.figures import figure_words
 from imgtui.engine.api.runs import Report, words
 from imgtui.tui.panes.base import NEW_PICTURES_KEY, RETRAIN_KEY
 from imgtui.tui.panes.labelling import label_new_pictures, review
-from imgtui.tui.panes.scored import ScoredPane, View, caveat_lines
+from imgtui.tui.panes.scored import ScoredPane, View, caveat_lines, confidence_aside
 from imgtui.tui.panes.starting import retrain
 from imgtui.tui.screens.dialogs import ask
 from imgtui.tui.screens.findings import SuspectPictures
@@ -68,8 +68,10 @@ class ValidationPane(ScoredPane):
         score = result.score
         so_far = " so far" if state.live else ""
         origin = figure_words.folds(result) or f"Run {report.run.label}, epoch {state.best_epoch}{so_far}."
-        next_step = "" if state.live or report.test else " Press 4 to test."
         caveats = report.held_out_caveats
+        # The test can be used only once, so it is not suggested for a figure that could not be quoted.
+        is_worth_testing = not (state.live or report.test or any(caveat.serious for caveat in caveats))
+        next_step = " Press 4 to test." if is_worth_testing else ""
         above: list[Part] = [
             text((f"Accuracy is {words.held_out_figure(result)}.", "bold"), next_step),
             text(words.balanced(score), (f"  {origin}", MUTED)),
@@ -81,9 +83,7 @@ class ValidationPane(ScoredPane):
         above += caveat_lines(caveats)
 
         below: list[Part] = [f"{words.mistakes(score)} {words.baseline(score)}"]
-        if confidence := words.confidence(result):
-            below.append(" ".join(confidence))
         below.append((" ".join(words.why_validation_is_optimistic(report)), MUTED))
         if too_small := words.too_small_to_decide_by(report):
             below.append(text(f"{too_small} ", ("F", BOLD_ACCENT), " cross-validates."))
-        return View(result, lines(*above), lines(*below), verdict, report.held_out_name)
+        return View(result, lines(*above), lines(*below), verdict, report.held_out_name, confidence_aside(result))

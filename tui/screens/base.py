@@ -1,21 +1,46 @@
-"""What the screens of one dataset share."""
+"""What the screens share."""
 
 from typing import ClassVar, TypeVar
 
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
+from imgtui.tui.screens.help import HelpPage
 from imgtui.tui.session import Session
 from imgtui.tui.widgets.gallery import Gallery
 from imgtui.tui.widgets.text import notify
 
 Reply = TypeVar("Reply")
 
-HELP_KEY = Binding("question_mark", "help", "help", tooltip="Explain the terms and the keys of this screen")
-BACK_KEY = Binding("escape,q", "back", "back")
+
+class ReplyScreen(Screen[Reply]):
+    """A screen that another one opens. Going back gives no reply."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "back", "back")]
+
+    def reply(self, reply: Reply | None) -> None:
+        if self.is_active:  # Only the top screen can be dismissed.
+            self.dismiss(reply)
+
+    def action_back(self) -> None:
+        self.reply(None)
+
+
+class HelpedScreen(Screen[Reply]):
+    """A screen with a page of help."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("question_mark", "help", "help", tooltip="Explain the terms and the keys of this screen")
+    ]
+    help_page: HelpPage
+
+    def action_help(self) -> None:
+        self.app.push_screen(self.help_page.dialog())
 
 
 class DatasetScreen(Screen[Reply]):
+    """A screen whose pictures can have heat maps."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("m", "heat", "heat map", tooltip="Show or hide where the model looks in each picture")
     ]

@@ -7,14 +7,13 @@ from textual import events, work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
-from textual.content import Content
 from textual.screen import ModalScreen, Screen
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
 from imgtui.engine.api.basics import InputError, Progress, ProgressTracker
 from imgtui.tui.background import in_thread
-from imgtui.tui.widgets.text import BAD, BOLD_ACCENT, Part, lines, notify_error, progress_lines, text
+from imgtui.tui.widgets.text import BAD, Part, key_hints, lines, notify_error, progress_lines, text
 
 Reply = TypeVar("Reply")
 
@@ -33,13 +32,6 @@ def _dialog_box(title: str, *, scrolls: bool = False) -> Widget:
     box = VerticalScroll(classes="dialog") if scrolls else Vertical(classes="dialog")
     box.border_title = text(title)
     return box
-
-
-def _key_hints(meanings: dict[str, str]) -> Content:
-    parts: list[Part] = []
-    for key, meaning in meanings.items():
-        parts += [(key, BOLD_ACCENT), f" {meaning}   "]
-    return text(*parts)
 
 
 class ChoiceDialog(ModalScreen[str | None]):
@@ -67,10 +59,10 @@ class ChoiceDialog(ModalScreen[str | None]):
         cancel = {"enter": "cancel"}
         parts: list[Part] = list(self._sentences)
         if self._one_per_line:
-            parts += [_key_hints({key: meaning}) for key, meaning in self._choices.items()]
-            parts += ["", _key_hints(cancel)]
+            parts += [key_hints({key: meaning}) for key, meaning in self._choices.items()]
+            parts += ["", key_hints(cancel)]
         else:
-            parts += ["", _key_hints(self._choices | cancel)]
+            parts += ["", key_hints(self._choices | cancel)]
         with _dialog_box(self._title):
             yield Static(lines(*parts))
 
@@ -99,7 +91,7 @@ class TextDialog(ModalScreen[str | None]):
         with _dialog_box(self._title):
             yield Static(text(self._hint))
             yield Input(text(self._initial).plain, compact=True)
-            yield Static(id="feedback")
+            yield Static(key_hints({"esc": "cancel"}), id="feedback")
 
     def _check_and_show(self, typed: str) -> bool:
         feedback = self.query_one("#feedback", Static)
@@ -109,7 +101,7 @@ class TextDialog(ModalScreen[str | None]):
             reason = error.strerror if isinstance(error, OSError) else str(error)
             feedback.update(text((f"✗ {reason}", BAD)))
             return False
-        feedback.update(_key_hints({"enter": str(result) if self._shows_result else "accept", "esc": "cancel"}))
+        feedback.update(key_hints({"enter": str(result) if self._shows_result else "accept", "esc": "cancel"}))
         return True
 
     def on_input_changed(self, event: Input.Changed) -> None:
@@ -167,7 +159,7 @@ class ProgressDialog(ModalScreen[Any]):
 
     def _draw(self) -> None:
         keys = {"esc": "cancel"} if self._cancellable else {}
-        self.query_one(Static).update(lines(progress_lines(self._tracker.state), _key_hints(keys)))
+        self.query_one(Static).update(lines(progress_lines(self._tracker.state), key_hints(keys)))
 
     @work
     async def _run_job(self) -> None:

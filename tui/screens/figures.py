@@ -6,36 +6,24 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.content import Content
-from textual.screen import Screen
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from imgtui.engine.api.figures import LearningCurve, Slice, figure_words
-from imgtui.engine.api.runs import Result
+from imgtui.engine.api.runs import Result, words
 from imgtui.tui import figure_phrases, graphs
-from imgtui.tui.screens.base import BACK_KEY, HELP_KEY
-from imgtui.tui.screens.help import CURVES_HELP, LEARNING_HELP, SLICES_HELP, HelpPage
+from imgtui.tui.screens.base import HelpedScreen, ReplyScreen
+from imgtui.tui.screens.help import CURVES_HELP, LEARNING_HELP, SLICES_HELP
 from imgtui.tui.widgets.chart import Plot
+from imgtui.tui.widgets.key_bar import KeyBar
 from imgtui.tui.widgets.table import BORDER_HEIGHT, HEADING_HEIGHT, Table
-from imgtui.tui.widgets.text import MUTED, WARNING, cell, column_width, interval_bar, lines, text
+from imgtui.tui.widgets.text import CURSOR, MUTED, WARNING, Part, cell, column_width, interval_bar, lines, text
 
 FIGURE_WIDTH = 20
 MAX_NAME_WIDTH = 40
 
 
-class FigureScreen(Screen[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [HELP_KEY, BACK_KEY]
-    HELP_PAGE: ClassVar[HelpPage]
-
-    def action_help(self) -> None:
-        self.app.push_screen(self.HELP_PAGE.dialog())
-
-    def action_back(self) -> None:
-        if self.is_active:
-            self.dismiss()
-
-
-class Curves(FigureScreen):
-    HELP_PAGE = CURVES_HELP
+class Curves(HelpedScreen[None], ReplyScreen[None]):
+    help_page = CURVES_HELP
 
     def __init__(self, result: Result, name: str) -> None:
         """`name` says which images the result is on."""
@@ -49,7 +37,7 @@ class Curves(FigureScreen):
         yield Table("each class against the rest, with 95 % intervals")
         with Horizontal(id="plots"):
             yield from (Plot(id=name) for name in ("roc", "precision", "reliability"))
-        yield Footer(compact=True)
+        yield KeyBar()
 
     def on_mount(self) -> None:
         classes = self._result.manifest.classes
@@ -77,18 +65,20 @@ class Curves(FigureScreen):
         return cell(name, name_width) + "".join(" " + cell(figure, FIGURE_WIDTH - 1) for figure in figures)
 
 
-class Slices(FigureScreen):
+class Slices(HelpedScreen[None], ReplyScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,h", "other_way(-1)", show=False),
         Binding("right,l", "other_way(1)", "another column", key_display="←→"),
     ]
-    HELP_PAGE = SLICES_HELP
+    help_page = SLICES_HELP
 
     def __init__(self, result: Result, name: str, ways: list[str]) -> None:
         super().__init__()
         self._result = result
         self._result_name = name
-        self._ways = ways
+        self._slices = {way: result.slices(way) for way in ways}
+        # A site or a sex says more than a patient, and names nobody.
+        self._ways = sorted(ways, key=lambda way: (len(self._slices[way]) < 2, len(self._slices[way])))
         self._position = 0
 
     @property
@@ -97,8 +87,8 @@ class Slices(FigureScreen):
 
     def compose(self) -> ComposeResult:
         yield Static(classes="lead")
-        yield Table("worst first")
-        yield Footer(compact=True)
+        yield Table()
+        yield KeyBar()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "other_way" or len(self._ways) > 1
@@ -108,15 +98,21 @@ class Slices(FigureScreen):
 
     def action_other_way(self, step: int) -> None:
         self._position = (self._position + step) % len(self._ways)
-        slices = self._result.slices(self.way)
-        lead = f"{self._result_name.capitalize()}: {figure_words.slices(slices, self.way)}"
-        self.query_one(Static).update(text((lead, "bold")))
+        slices = self._slices[self.way]
+        overall = words.accuracy(self._result.score.headline, counted=True)
+        lead = lines(
+            (figure_words.slices(slices, self.way), "bold"), f"Over all, {self._result_name} accuracy is {overall}."
+        )
+        self.query_one(Static).update(lead)
+        table = self.query_one(Table)
+        table.border_title = text("worst first, by ", *map(self._tab, self._ways))
         longest = column_width([self.way, *(each.name for each in slices)], 0, MAX_NAME_WIDTH)
         scale = (min(each.accuracy.interval[0] for each in slices), 1.0)
 
         def columns(cells: tuple[str, ...], width: int) -> str:
             name, images, accuracy, mark = cells
-            return f"{cell(name, min(longest, width // 3))} {images:>7}  {accuracy:>20}  {mark:8} "
+            share, _, interval = accuracy.partition(" (")
+            return f"{cell(name, min(longest, width // 3))} {images:>7}  {share:>8} ({interval:11}  {mark:8} "
 
         def line(row: int, width: int) -> Content:
             found: Slice = slices[row]
@@ -125,11 +121,14 @@ class Slices(FigureScreen):
             return text(figures, (drawing, WARNING if found.differs == "worse" else MUTED))
 
         headings = (self.way, *figure_phrases.SLICE_HEADINGS)
-        self.query_one(Table).fill(len(slices), line, lambda width: columns(headings, width), cursor=0)
+        table.fill(len(slices), line, lambda width: columns(headings, width), cursor=0)
+
+    def _tab(self, way: str) -> Part:
+        return (f"[{way}]", CURSOR) if way == self.way else (f" {way} ", MUTED)
 
 
-class Learning(FigureScreen):
-    HELP_PAGE = LEARNING_HELP
+class Learning(HelpedScreen[None], ReplyScreen[None]):
+    help_page = LEARNING_HELP
 
     def __init__(self, curve: LearningCurve) -> None:
         super().__init__()
@@ -138,7 +137,7 @@ class Learning(FigureScreen):
     def compose(self) -> ComposeResult:
         yield Static(lines((figure_words.learning_curve(self._curve), "bold")), classes="lead")
         yield Plot()
-        yield Footer(compact=True)
+        yield KeyBar()
 
     def on_mount(self) -> None:
         self.query_one(Plot).show(graphs.learning(self._curve))

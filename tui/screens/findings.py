@@ -1,12 +1,13 @@
 """Suspect labels and predictions: pictures whose list can be saved."""
 
+from collections import Counter
 from pathlib import Path
 from typing import ClassVar
 
 from textual import work
 from textual.binding import Binding, BindingType
 
-from imgtui.engine.api.basics import count
+from imgtui.engine.api.basics import count, some
 from imgtui.engine.api.models import Prediction, Suspect
 from imgtui.engine.api.runs import Run, words
 from imgtui.tui import sheets
@@ -62,12 +63,14 @@ def _summary(predictions: list[Prediction]) -> str:
     labelled = [prediction for prediction in predictions if prediction.label]
     unsure = sum(prediction.unsure for prediction in labelled)
     unlabelled = len(predictions) - len(labelled)
-    summary = f"{unsure:,} unsure."
+    commonest_first = Counter(prediction.label for prediction in labelled).most_common()
+    sentences = [f"{some([f'{number:,} {label}' for label, number in commonest_first])}."] if labelled else []
     if any(prediction.positive is not None for prediction in labelled):
-        summary = f"{sum(bool(prediction.positive) for prediction in labelled):,} flagged by the threshold. {summary}"
+        sentences.append(f"{sum(bool(prediction.positive) for prediction in labelled):,} flagged by the threshold.")
+    sentences.append(f"{unsure:,} unsure (?)." if unsure else "None is unsure.")
     if unlabelled:
-        summary += f" {unlabelled:,} sealed or unreadable, so without a label."
-    return summary
+        sentences.append(f"{unlabelled:,} sealed or unreadable, so without a label.")
+    return " ".join(sentences)
 
 
 def _prediction_item(prediction: Prediction, folder: Path) -> Item:
@@ -75,4 +78,5 @@ def _prediction_item(prediction: Prediction, folder: Path) -> Item:
     if prediction.label is None or prediction.confidence is None:
         return Item(path, ("–", "", prediction.note or ""), hidden=True)
     doubt = f"unsure: {prediction.note}" if prediction.unsure else ""
-    return Item(path, (prediction.label, words.percent(prediction.confidence), doubt), caption=prediction.label)
+    caption = f"{prediction.label}?" if prediction.unsure else prediction.label
+    return Item(path, (prediction.label, words.percent(prediction.confidence), doubt), caption=caption)

@@ -28,7 +28,7 @@ PICTURE_KEYS = {
 }
 SCORES = {
     "(a–b, n)": "The 95 % interval and the number of images. The accuracy on endless similar images probably lies "
-    "between a and b. Related images count for less.",
+    "between a and b. The images of one group count for less.",
     "! caveat": "A reason to doubt the figure, which goes wherever the figure goes. v shows them all.",
     "recall": "Of a class's images, the share that was called that class. A ? marks a class with too few to judge.",
     "prec.": "Precision: of the images that were called a class, the share that is that class.",
@@ -37,6 +37,7 @@ SCORES = {
     "Enter shows a cell's pictures, % shows shares of each row, and Tab goes to the list of confusions if it is shown.",
     "unsure": "The confidence is low, or the picture is unlike the training images. The headline counts these too.",
     "confidence": "It is calibrated: of the answers given at 90 %, about 90 % should be right. The gap is stated.",
+    "identify": "i gives the model's answers for a folder of your own pictures.",
     "more": "M lists further figures: AUC, a threshold, slices, and whether more pictures would help.",
     "export": "e writes the model, the report as a page, the predictions or the methods. ONNX is a model format "
     "that runs without torch, and safetensors holds the bare weights.",
@@ -65,7 +66,8 @@ DATA_HELP = HelpPage(
         "them from their pixels and keeps each family on one side of the split. f shows them, and → the next.",
         "leak": "A held-out picture with a relative in training. It inflates the score, so that relative is left out.",
         "shortcut": "A fact about the files, such as their size, that tells a class. A model may learn it instead.",
-        "group": "Pictures of one patient or place that do not look alike. S keeps them together, by their names.",
+        "group": "What stays on one side, and counts as about one image: a family, a lone picture, or all the pictures "
+        "of one patient or place. Name those under S, by a table's column or by the files' names.",
         "L": "Chooses where the labels come from: a level of folders, the files' names, or a table's column.",
         "Ctrl-R": "Reads the folder again, after you have changed it.",
         "! and ✓": "A finding to check, and one that imgtui has dealt with. p shows them in full.",
@@ -81,6 +83,7 @@ SPLIT_HELP = HelpPage(
         "fractions": "The test's share of each class is sealed first. Validation takes its share of the rest.",
         "group by": "A regular expression, tried on each file's name and then on its path. Files for which its "
         "brackets capture the same text stay on one side, as the frames of one video must.",
+        "group column": "The same by a column of the label table, such as the patient. ← → go through the columns.",
         "copies": "`near` keeps related pictures on one side. `keep` does too, but leaves your own validation and test "
         "folders whole, for an official benchmark. `exact` finds only identical pictures. Both can add a caveat.",
         "labels": "Where the labels are. L on the Data screen offers each choice with its classes.",
@@ -176,7 +179,7 @@ CURVES_HELP = HelpPage(
     },
 )
 THRESHOLD_HELP = HelpPage(
-    "operating point",
+    "threshold",
     {
         "threshold": "A picture is flagged if the probabilities of the classes to catch add up to more than this.",
         **RATES,

@@ -1,5 +1,6 @@
 """What bare `imgtui` opens: live and recent runs, recent datasets, a folder picker and the stand-in."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -8,8 +9,7 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.screen import Screen
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from imgtui.engine.api import storage
 from imgtui.engine.api.basics import count, size_in_words
@@ -18,12 +18,13 @@ from imgtui.engine.api.runs import RunState, all_runs, words
 from imgtui.engine.api.settings import Settings
 from imgtui.tui import phrases
 from imgtui.tui.background import in_thread
-from imgtui.tui.screens.base import HELP_KEY
+from imgtui.tui.screens.base import HelpedScreen
 from imgtui.tui.screens.dialogs import ChoiceDialog, ask
 from imgtui.tui.screens.help import HOME_HELP
 from imgtui.tui.screens.picker import FolderPicker
 from imgtui.tui.screens.workspace import STYLESHEET, Workspace
 from imgtui.tui.standin import standin_folder
+from imgtui.tui.widgets.key_bar import KeyBar
 from imgtui.tui.widgets.table import BORDER_HEIGHT, Table
 from imgtui.tui.widgets.text import BOLD_ACCENT, GOOD, MUTED, cell, notify, notify_error, path_cell, text
 
@@ -49,14 +50,14 @@ class _DatasetRow:
     folder: Path | None
 
 
-class Home(Screen[None]):
+class Home(HelpedScreen[None]):
     CSS_PATH = STYLESHEET
+    help_page = HOME_HELP
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "open", "open"),
         Binding("tab", "app.focus_next", "other list"),
-        Binding("D", "pick", "open a folder", tooltip="Choose a folder of pictures to open"),
-        Binding("W", "clear", "wipe cache", tooltip="Wipe the cache, which loses only time"),
-        HELP_KEY,
+        Binding("D", "pick", "open a folder", show=False, tooltip="Choose a folder of pictures to open"),
+        Binding("W", "clear", "clear the cache", tooltip="Clear the cache, which loses only time"),
         Binding("q", "app.quit", "quit"),
     ]
 
@@ -66,9 +67,7 @@ class Home(Screen[None]):
         self._states: list[RunState] = []
         self._datasets: list[_DatasetRow] = []
         self._dataset_table = Table("datasets", id="datasets")
-        self._run_table = Table(
-            "runs", empty="No runs yet. Open a folder with one subfolder per class, or try the stand-in."
-        )
+        self._run_table = Table("runs", empty="No runs yet. Open a folder of labelled pictures, or try the stand-in.")
 
     def compose(self) -> ComposeResult:
         yield Static(text((" imgtui ", BOLD_ACCENT), " from a folder of pictures to an honest number"), id="top")
@@ -76,7 +75,7 @@ class Home(Screen[None]):
         yield self._dataset_table
         yield self._run_table
         yield Static(id="disk", classes="lead")
-        yield Footer(compact=True)
+        yield KeyBar()
 
     def on_mount(self) -> None:
         self.set_interval(SECONDS_BETWEEN_POLLS, self._poll_live_runs)
@@ -93,7 +92,8 @@ class Home(Screen[None]):
 
     @work(exclusive=True)
     async def _load(self) -> None:
-        self._states, self._datasets = await in_thread(lambda: (_runs_live_first(), _dataset_rows()))
+        states = await in_thread(_runs_live_first)
+        self._states, self._datasets = states, await in_thread(lambda: _dataset_rows(states))
         self._dataset_table.styles.height = len(self._datasets) + BORDER_HEIGHT
         self._dataset_table.fill(len(self._datasets), self._dataset_line)
         self._run_table.fill(len(self._states), self._run_line, _run_heading)
@@ -151,7 +151,9 @@ class Home(Screen[None]):
             self.app.push_screen(Workspace(folder, self._settings))
 
     def action_pick(self) -> None:
-        self.app.push_screen(FolderPicker("Choose the folder that holds the class folders."), self._open_folder)
+        self.app.push_screen(
+            FolderPicker("Choose the folder that holds the class folders, or the table of labels."), self._open_folder
+        )
 
     @work
     async def action_clear(self) -> None:
@@ -166,23 +168,21 @@ class Home(Screen[None]):
             notify(self, f"Cleared {size_in_words(cleared_bytes)}.")
         self._load()
 
-    def action_help(self) -> None:
-        self.app.push_screen(HOME_HELP.dialog())
-
 
 def _runs_live_first() -> list[RunState]:
     states = [RunState(run, epochs=False) for run in all_runs()]
     return sorted(states, key=lambda state: not state.live)
 
 
-def _dataset_rows() -> list[_DatasetRow]:
+def _dataset_rows(states: list[RunState]) -> list[_DatasetRow]:
+    runs = Counter(state.run.record.lineage for state in states)
     standin = standin_folder()
     datasets = [known for known in known_datasets() if known.root != standin.resolve()]
     rows = []
     for known in datasets[:MAX_DATASETS]:
         folder = source_of(known.root)
         if folder.exists():
-            remark = f"{count(known.images, 'image')}, {count(known.runs, 'run')}"
+            remark = f"{count(known.images, 'image')}, {count(runs[known.lineage], 'run')}"
             rows.append(_DatasetRow(str(folder), remark, folder))
     rows.append(_DatasetRow("Open a folder…", "choose with the arrow keys", None))
     rows.append(_DatasetRow("The stand-in", "1,200 pictures that ship with imgtui", standin))

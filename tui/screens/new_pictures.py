@@ -1,5 +1,7 @@
 """Labelling new pictures, a page at a time: the close calls first, or the sure ones all at once."""
 
+import os
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -21,12 +23,13 @@ SURE_PAGE_SIZES = (4, 12)
 
 class NewPictures(Review):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("Y", "accept_page", "accept all", tooltip="Give each undecided picture here its suggested class"),
-        Binding("tab", "other_kind", "sure or close", tooltip="Switch between the sure pictures and the close calls"),
+        Binding("Y", "accept_page", show=False, tooltip="Give each undecided picture here its suggested class"),
+        Binding("tab", "other_kind", show=False, tooltip="Switch between the sure pictures and the close calls"),
     ]
 
     def __init__(self, session: Session, pool: Pool) -> None:
-        super().__init__(session, "", ("suggested",), [])
+        folder = Path(os.path.commonpath([Path(file).parent for file in pool.files]))
+        super().__init__(session, "", ("suggested",), [], folder)
         self._pool = pool
         self._suggester = Suggester(pool)
         self._shows_sure_ones = False
@@ -37,12 +40,15 @@ class NewPictures(Review):
     def show_first_items(self) -> None:
         self._next_page()
 
+    def choices_for(self, item: Item) -> dict[str, str]:
+        return super().choices_for(item) | {"tab": "close calls" if self._shows_sure_ones else "sure ones"}
+
     def action_other_kind(self) -> None:
         self._shows_sure_ones = not self._shows_sure_ones
         self._next_page()
 
     def action_accept_page(self) -> None:
-        undecided = [item for item in self.items if not self.labeller.decision(item.file_hash or 0)]
+        undecided = [item for item in self.items if not self.decision_on(item)]
         if undecided:
             self.decide([(item, item.suggested) for item in undecided])
 
@@ -54,7 +60,7 @@ class NewPictures(Review):
             self._next_page()
 
     def go_on(self) -> None:
-        undecided = [row for row, item in enumerate(self.items) if not self.labeller.decision(item.file_hash or 0)]
+        undecided = [row for row, item in enumerate(self.items) if not self.decision_on(item)]
         if undecided:
             self.query_one(Table).go_to(next((row for row in undecided if row > self.cursor), undecided[0]))
         else:
@@ -92,7 +98,7 @@ class NewPictures(Review):
             if self.items:
                 self.show_selected()
             else:
-                self.dismiss(False)
+                self.reply(False)
             return
         if self._skipped.issuperset(rows.tolist()):
             self._skipped.clear()
@@ -107,7 +113,8 @@ class NewPictures(Review):
         pool, items = self._pool, []
         for row in page.tolist():
             name = pool.classes[self._suggester.suggested[row]]
-            items.append(Item(pool.files[row], (name,), pool.file_hashes[row], caption=f"{name}?", suggested=name))
+            path = str(Path(pool.files[row]).relative_to(self.root))
+            items.append(Item(path, (name,), pool.file_hashes[row], caption=f"{name}?", suggested=name))
         self._page, self.items = page, items
         self._describe_page()
         self.show_items(items, at_least=len(items))

@@ -7,12 +7,13 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.screen import Screen
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from imgtui.engine.api.basics import InputError, count
 from imgtui.engine.api.folders import PICTURE_SUFFIXES
+from imgtui.tui.screens.base import ReplyScreen
 from imgtui.tui.screens.dialogs import TextDialog
+from imgtui.tui.widgets.key_bar import KeyBar
 from imgtui.tui.widgets.table import Table
 from imgtui.tui.widgets.text import GOOD, MUTED, lines, notify_error, text
 
@@ -24,7 +25,7 @@ def working_folder() -> Path:
         return Path.home()
 
 
-class FolderPicker(Screen[Path | None]):
+class FolderPicker(ReplyScreen[Path]):
     """Its first row is the current folder, and the others are that folder's subfolders."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -32,7 +33,6 @@ class FolderPicker(Screen[Path | None]):
         Binding("right,l", "descend", "into"),
         Binding("left,h,backspace", "ascend", "up"),
         Binding("slash", "type", "type a path"),
-        Binding("escape,q", "dismiss", "cancel"),
     ]
 
     def __init__(self, purpose: str) -> None:
@@ -45,7 +45,7 @@ class FolderPicker(Screen[Path | None]):
     def compose(self) -> ComposeResult:
         yield Static(classes="lead")
         yield Table()
-        yield Footer(compact=True)
+        yield KeyBar()
 
     def on_mount(self) -> None:
         self._go_to(self._folder)
@@ -77,8 +77,7 @@ class FolderPicker(Screen[Path | None]):
         return self._folder / self._subfolders[row - 1]
 
     def action_choose(self) -> None:
-        if self.is_active:
-            self.dismiss(self._highlighted)
+        self.reply(self._highlighted)
 
     def action_descend(self) -> None:
         self._go_to(self._highlighted)
@@ -88,10 +87,13 @@ class FolderPicker(Screen[Path | None]):
 
     def action_type(self) -> None:
         def go_to_typed(typed: str | None) -> None:
-            if typed is not None:
-                self._go_to(self._resolve(typed))
+            if typed is None:
+                return
+            self._go_to(self._resolve(typed))
+            if self._pictures and not self._subfolders:  # There is nothing else to choose.
+                self.reply(self._folder)
 
-        dialog = TextDialog("path", "From this folder, from / or from ~.", "", self._resolve)
+        dialog = TextDialog("Which folder?", "Type its path, from here, from / or from ~.", "", self._resolve)
         self.app.push_screen(dialog, go_to_typed)
 
     def _resolve(self, typed: str) -> Path:

@@ -1,6 +1,7 @@
 """A list of files beside their pictures: a cell of the matrix, suspect labels, predictions."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -9,21 +10,22 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, Horizontal
 from textual.content import Content
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from imgtui.engine.api.basics import explain
 from imgtui.engine.api.datasets import Shape
 from imgtui.tui.background import in_thread
-from imgtui.tui.screens.base import BACK_KEY, HELP_KEY, DatasetScreen
+from imgtui.tui.screens.base import DatasetScreen, HelpedScreen, ReplyScreen
 from imgtui.tui.screens.help import PICTURES_HELP
 from imgtui.tui.session import Session
 from imgtui.tui.tiles import Item, tile_loader
 from imgtui.tui.widgets.gallery import Gallery
+from imgtui.tui.widgets.key_bar import KeyBar
 from imgtui.tui.widgets.table import Table
 from imgtui.tui.widgets.text import MUTED, Part, cell, column_width, lines, path_cell, text
 
-MAX_PATH_WIDTH = 70
-MAX_COLUMN_WIDTH = 28
+MIN_PATH_WIDTH, MAX_PATH_WIDTH = 20, 70
+MAX_COLUMN_WIDTH = 32
 COLUMN_GAP = "  "
 # Measuring every row of a long list would delay the screen.
 ROWS_TO_MEASURE = 500
@@ -32,16 +34,15 @@ SIMILAR_PICTURES = 4
 WIDE = 130
 
 
-class Pictures(DatasetScreen[bool]):
+class Pictures(DatasetScreen[bool], HelpedScreen[bool], ReplyScreen[bool]):
     """It returns whether the user has asked to train again."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "enlarge", "zoom", tooltip="One large picture, beside the training pictures most like it"),
         Binding("left,h", "step(-1)", show=False),
-        Binding("right,l", "step(1)", "next", key_display="←→"),
-        HELP_KEY,
-        BACK_KEY,
+        Binding("right,l", "step(1)", show=False),
     ]
+    help_page = PICTURES_HELP
 
     def __init__(
         self, session: Session, lead: str, headings: tuple[str, ...], root: Path, items: Sequence[Item], typical: Shape
@@ -54,6 +55,7 @@ class Pictures(DatasetScreen[bool]):
         self._headings = headings
         self._typical = typical
         self._enlarged = False
+        self._path_width = 0
         self._column_widths: list[int] = []
 
     @property
@@ -62,6 +64,9 @@ class Pictures(DatasetScreen[bool]):
 
     def cells_of(self, item: Item) -> tuple[str, ...]:
         return item.cells
+
+    def caption_of(self, item: Item) -> str:
+        return item.caption_or_path
 
     def about(self, item: Item) -> Part:
         """The line below the lead, on the picture at the cursor."""
@@ -75,7 +80,7 @@ class Pictures(DatasetScreen[bool]):
             with Horizontal():
                 yield Gallery(id="pictures")
                 yield Gallery(id="similar")
-        yield Footer(compact=True)
+        yield KeyBar()
 
     def on_mount(self) -> None:
         self.query_one("#similar").display = False
@@ -93,15 +98,15 @@ class Pictures(DatasetScreen[bool]):
     def show_items(self, items: Sequence[Item], *, at_least: int = 1) -> None:
         self.items = items
         self.measure_columns()
-        heading = self._headings
-        self.query_one(Table).fill(len(items), self._line, lambda width: self._columns("path", heading, width), 0)
-        load = tile_loader(self.root, items, self._typical, self.session)
-        aspect = self._typical.width / self._typical.height
-        self.query_one("#pictures", Gallery).show("", len(items), load, aspect, at_least=at_least)
+        self.query_one(Table).fill(len(items), self._line, partial(self._columns, "path", self._headings), 0)
+        load = tile_loader(self.root, items, self._typical, self.session, self.caption_of)
+        self.query_one("#pictures", Gallery).show("", len(items), load, self._typical.aspect, at_least=at_least)
         self.show_selected()
 
     def measure_columns(self) -> None:
-        rows = [self._headings, *map(self.cells_of, self.items[:ROWS_TO_MEASURE])]
+        measured = self.items[:ROWS_TO_MEASURE]
+        self._path_width = column_width([item.path for item in measured], MIN_PATH_WIDTH, MAX_PATH_WIDTH)
+        rows = [self._headings, *map(self.cells_of, measured)]
         self._column_widths = [column_width(list(column), 0, MAX_COLUMN_WIDTH) for column in zip(*rows, strict=True)]
 
     def show_selected(self) -> None:
@@ -119,11 +124,11 @@ class Pictures(DatasetScreen[bool]):
     async def _show_similar(self, item: Item) -> None:
         run, gallery = self.session.run_with_a_model, self.query_one("#similar", Gallery)
         assert run
-        title, aspect = "the training pictures most like it", self._typical.width / self._typical.height
+        title = "the training pictures most like it"
 
         def show(items: list[Item], empty: str) -> None:
             load = tile_loader(run.data_folder(), items, self._typical)
-            gallery.show(title, len(items), load, aspect, empty=empty, at_least=SIMILAR_PICTURES)
+            gallery.show(title, len(items), load, self._typical.aspect, empty=empty, at_least=SIMILAR_PICTURES)
 
         show([], "Looking…")
         try:
@@ -138,10 +143,12 @@ class Pictures(DatasetScreen[bool]):
             show(items, "The model may not be asked about this picture.")
 
     def _columns(self, path: str, cells: tuple[str, ...], width: int) -> str:
-        widths = [min(wanted, width // 4) for wanted in self._column_widths]
+        widths = self._column_widths
+        if self._path_width + sum(widths) + len(COLUMN_GAP) * len(widths) > width:
+            widths = [min(wanted, width // 4) for wanted in widths]
         details = "".join(COLUMN_GAP + cell(content, room) for content, room in zip(cells, widths, strict=True))
         spare = width - sum(widths) - len(COLUMN_GAP) * len(widths)
-        return path_cell(path, min(MAX_PATH_WIDTH, spare)) + details
+        return path_cell(path, min(self._path_width, spare)) + details
 
     def _line(self, row: int, width: int) -> Content:
         item = self.items[row]
@@ -156,11 +163,8 @@ class Pictures(DatasetScreen[bool]):
         self.query_one(Table).focus()
         self.show_selected()
 
-    def action_help(self) -> None:
-        self.app.push_screen(PICTURES_HELP.dialog())
-
     def action_back(self) -> None:
         if self._enlarged:
             self.action_enlarge()
-        elif self.is_active:
-            self.dismiss(False)
+        else:
+            super().action_back()

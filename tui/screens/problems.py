@@ -4,31 +4,30 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from imgtui.engine.api.basics import count, some
-from imgtui.engine.api.datasets import Dataset
-from imgtui.tui.screens.base import DatasetScreen
+from imgtui.engine.api.datasets import Dataset, Problem
+from imgtui.tui.screens.base import DatasetScreen, ReplyScreen
 from imgtui.tui.screens.dialogs import Notice
 from imgtui.tui.session import Session
 from imgtui.tui.tiles import Item, tile_loader
 from imgtui.tui.widgets.gallery import Gallery
+from imgtui.tui.widgets.key_bar import KeyBar
 from imgtui.tui.widgets.table import BORDER_HEIGHT, Table
 from imgtui.tui.widgets.text import MUTED, Part, lines, text
 
 MAX_FILES_NAMED = 3
 MAX_FILES_LISTED = 500
-NO_PICTURES = "No pictures to show. A sealed test image is never shown, and nor is a copy of one."
 
 
-class Problems(DatasetScreen[None]):
+class Problems(DatasetScreen[None], ReplyScreen[None]):
     """A problem has examples, each a few pictures that belong together. One example is shown at a time."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,h", "example(-1)", show=False),
         Binding("right,l", "example(1)", "more pictures", key_display="←→"),
         Binding("enter", "files", "list the files"),
-        Binding("escape,q", "dismiss", "back"),
     ]
 
     def __init__(self, session: Session, dataset: Dataset) -> None:
@@ -40,7 +39,7 @@ class Problems(DatasetScreen[None]):
         yield Table("findings, worst first")
         yield Static(classes="lead")
         yield Gallery()
-        yield Footer(compact=True)
+        yield KeyBar()
 
     def on_mount(self) -> None:
         problems = self._dataset.problems
@@ -51,6 +50,17 @@ class Problems(DatasetScreen[None]):
         )
         self._show_example(0)
 
+    @property
+    def _problem(self) -> Problem:
+        return self._dataset.problems[self.query_one(Table).cursor]
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "example":
+            return len(self._problem.examples) > 1
+        if action == "files":
+            return bool(self._problem.paths)
+        return super().check_action(action, parameters)
+
     def on_table_moved(self) -> None:
         self._show_example(0)
 
@@ -58,7 +68,7 @@ class Problems(DatasetScreen[None]):
         self._show_example(self._example + step)
 
     def _show_example(self, index: int) -> None:
-        problem = self._dataset.problems[self.query_one(Table).cursor]
+        problem = self._problem
         examples = problem.examples
         self._example = index % len(examples) if examples else 0
         paths = examples[self._example] if examples else []
@@ -67,15 +77,15 @@ class Problems(DatasetScreen[None]):
         self.query_one(".lead", Static).update(lines(problem.message, (names, MUTED)))
 
         shape = self._dataset.statistics.shape
-        title = f"{self._example + 1} of {len(examples)}" if paths else ""
+        title = f"{self._example + 1} of {len(examples)}, without the test's pictures"
         load = tile_loader(self._dataset.root, [Item(path) for path in paths], shape, self.session)
-        empty = NO_PICTURES if problem.paths else ""
-        self.query_one(Gallery).show(title, len(paths), load, shape.width / shape.height, empty=empty, at_least=2)
+        gallery = self.query_one(Gallery)
+        gallery.display = bool(paths)
+        gallery.show(title, len(paths), load, shape.aspect, at_least=2)
+        self.refresh_bindings()
 
     def action_files(self) -> None:
-        paths = self._dataset.problems[self.query_one(Table).cursor].paths
-        if not paths:
-            return
+        paths = self._problem.paths
         listed: list[Part] = list(paths[:MAX_FILES_LISTED])
         if len(paths) > MAX_FILES_LISTED:
             listed.append(("`imgtui inspect DATA --json` lists them all.", MUTED))

@@ -5,11 +5,12 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.screen import Screen
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from imgtui.engine.api.basics import count
 from imgtui.engine.api.datasets import Reading
+from imgtui.tui.screens.base import ReplyScreen
+from imgtui.tui.widgets.key_bar import KeyBar
 from imgtui.tui.widgets.table import BORDER_HEIGHT, Table
 from imgtui.tui.widgets.text import MUTED, cell, lines, text
 
@@ -18,11 +19,8 @@ MAX_CLASSES = 40
 COUNT_WIDTH = len("10,000 classes")
 
 
-class ReadingPicker(Screen[Reading | None]):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "choose", "choose"),
-        Binding("escape,q", "dismiss", "cancel"),
-    ]
+class ReadingPicker(ReplyScreen[Reading]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose", "choose")]
 
     def __init__(self, cause: str, readings: list[Reading]) -> None:
         super().__init__()
@@ -33,7 +31,7 @@ class ReadingPicker(Screen[Reading | None]):
         yield Static(lines((self._cause, "bold")), classes="lead")
         yield Table("take the labels from")
         yield Static(id="preview", classes="lead")
-        yield Footer(compact=True)
+        yield KeyBar()
 
     def on_mount(self) -> None:
         table = self.query_one(Table)
@@ -52,5 +50,4 @@ class ReadingPicker(Screen[Reading | None]):
         self.query_one("#preview", Static).update(preview)
 
     def action_choose(self) -> None:
-        if self.is_active:
-            self.dismiss(self._readings[self.query_one(Table).cursor])
+        self.reply(self._readings[self.query_one(Table).cursor])

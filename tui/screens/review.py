@@ -16,8 +16,9 @@ from imgtui.tui.screens.dialogs import TextDialog, ask
 from imgtui.tui.screens.pictures import Pictures
 from imgtui.tui.session import Session
 from imgtui.tui.tiles import Item
+from imgtui.tui.widgets.gallery import Gallery
 from imgtui.tui.widgets.table import Table
-from imgtui.tui.widgets.text import BOLD_ACCENT, GOOD, Part, notify, notify_error, text
+from imgtui.tui.widgets.text import GOOD, Part, key_hints, notify, notify_error, text
 
 CLASSES_OFFERED = 8
 
@@ -39,21 +40,30 @@ class Review(Pictures):
         assert session.dataset
         self.labeller = Labeller(session.dataset)
         root, typical = root or session.dataset.root, session.dataset.statistics.shape
-        super().__init__(session, lead, (*headings, "you"), root, items, typical)
+        super().__init__(session, lead, (*headings, "your decision"), root, items, typical)
 
     def cells_of(self, item: Item) -> tuple[str, ...]:
-        return *item.cells, decision(self.labeller.decision(item.file_hash or 0))
+        return *item.cells, self.decision_on(item)
+
+    def caption_of(self, item: Item) -> str:
+        decided = self.decision_on(item)
+        return f"✓ {decided}" if decided else super().caption_of(item)
+
+    def decision_on(self, item: Item) -> str:
+        """In words, or empty."""
+        return decision(self.labeller.decision(item.file_hash or 0))
 
     def about(self, item: Item) -> Part:
-        decided = self.labeller.decision(item.file_hash or 0)
-        parts: list[Part] = [(f"✓ {decision(decided)}   ", GOOD)] if decided else []
+        decided = self.decision_on(item)
+        return text((f"✓ {decided}   " if decided else "", GOOD), key_hints(self.choices_for(item)))
+
+    def choices_for(self, item: Item) -> dict[str, str]:
+        """Each key with its meaning."""
         label = self.labeller.label_of(item.file_hash or 0)
         choices = {"y": f"it is {item.suggested}"} if item.suggested and item.suggested != label else {}
         if label:
             choices["n"] = f"keep {label}"
-        for key, meaning in (choices | {"c": "another class", "X": "leave it out"}).items():
-            parts += [(key, BOLD_ACCENT), f" {meaning}   "]
-        return text(*parts)
+        return choices | {"c": "another class", "X": "leave it out"}
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "undo":
@@ -82,7 +92,9 @@ class Review(Pictures):
         def chosen(typed: str) -> str:
             return _only_match(typed, classes)
 
-        dialog = TextDialog("Which class?", "Type enough of its name.", "", chosen, shows_result=True)
+        hint = f"Type enough of its name: {some(classes, CLASSES_OFFERED)}."
+        dialog = TextDialog("Which class?", hint, "", chosen, shows_result=True)
+        dialog.add_class("above-the-pictures")
         if typed := await ask(self, dialog):
             self.decide([(item, chosen(typed))])
 
@@ -108,6 +120,7 @@ class Review(Pictures):
 
     def labels_changed(self) -> None:
         self.measure_columns()
+        self.query_one("#pictures", Gallery).reload()
         self.refresh_bindings()
 
     def go_on(self) -> None:
@@ -131,8 +144,7 @@ class Review(Pictures):
         self.query_one(Table).go_to(next(rows, self.cursor))
 
     def action_retrain(self) -> None:
-        if self.is_active:
-            self.dismiss(True)
+        self.reply(True)
 
 
 def _only_match(typed: str, classes: list[str]) -> str:

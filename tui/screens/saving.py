@@ -28,7 +28,8 @@ async def export(asker: Widget, report: Report, session: Session) -> None:
     choices = {}
     if not report.state.live:
         choices["m"] = "the model: ONNX and safetensors, with its preprocessing"
-    choices["p"] = "the report, as one HTML page"
+    sliced = f", with the accuracy by {session.sliced_by}" if session.sliced_by else ""
+    choices["p"] = f"the report, as one HTML page{sliced}"
     choices["c"] = "the mistakes, as CSV"
     choices["a"] = "all predictions with their probabilities, as CSV"
     if not report.state.live:

@@ -8,14 +8,14 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
-from textual.screen import Screen
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
-from imgtui.engine.api.basics import count, some
+from imgtui.engine.api.basics import Progress, count, some
 from imgtui.engine.api.datasets import (
     Dataset,
     Resplit,
     SplitOptions,
+    UselessResplit,
     group_keys,
     has_runs,
     open_dataset,
@@ -23,10 +23,11 @@ from imgtui.engine.api.datasets import (
 )
 from imgtui.engine.api.settings import Group, Settings
 from imgtui.tui import phrases
-from imgtui.tui.screens.base import HELP_KEY
+from imgtui.tui.screens.base import HelpedScreen, ReplyScreen
 from imgtui.tui.screens.dialogs import ChoiceDialog, ProgressDialog, ask
 from imgtui.tui.screens.help import SPLIT_HELP
 from imgtui.tui.widgets.form import Form
+from imgtui.tui.widgets.key_bar import KeyBar
 from imgtui.tui.widgets.text import MUTED, WARNING, Part, lines
 
 GROUP_EXAMPLE = r"For p017_03.png and p017_04.png to stay together: ^(p\d+)_"
@@ -35,27 +36,28 @@ MAX_GROUPS_NAMED = 4
 SPLIT_SIZED_BY = {"val_fraction": "val", "test_fraction": "test"}
 
 
-class SplitScreen(Screen[Dataset | None]):
+class SplitScreen(HelpedScreen[Dataset], ReplyScreen[Dataset]):
     """Returns the dataset under its new split."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "apply", "apply"),
-        Binding("E", "restart", "split everything anew", tooltip="Split every picture anew"),
-        HELP_KEY,
-        Binding("escape,q", "dismiss", "back"),
+        Binding("E", "restart", "all anew", tooltip="Split every picture anew"),
     ]
+    help_page = SPLIT_HELP
 
     def __init__(self, dataset: Dataset) -> None:
         super().__init__()
         self._dataset = dataset
-        self._form = Form(Group.DATA, Settings(**dataset.options.not_default()), on_change=self._show)
+        columns = {"group_column": (*dataset.manifest.columns, "none")}
+        self._form = Form(Group.DATA, Settings(**dataset.options.not_default()), self._show, columns)
 
     def compose(self) -> ComposeResult:
-        yield Static(lines((f"The split of {self._dataset.root.name}", "bold")), classes="lead")
+        lead = f"The split of {self._dataset.root.name}. Change a setting, and press Enter to apply it."
+        yield Static(lines((lead, "bold")), classes="lead")
         with Horizontal(id="form-and-advice"):
             yield self._form
             yield Static(id="advice")
-        yield Footer(compact=True)
+        yield KeyBar()
 
     def on_mount(self) -> None:
         self._show(self._form.settings)
@@ -69,6 +71,8 @@ class SplitScreen(Screen[Dataset | None]):
         advice: list[Part] = [self._form.explanation(), ""]
         if field == "group_by":
             advice += [self._describe_groups(settings.group_by if settings.group_by != "none" else None), ""]
+        elif field == "group_column" and (cells := self._dataset.manifest.columns.get(settings.group_column or "")):
+            advice += [_groups_in_words([cell for cell in cells if cell]), ""]
         elif field in SPLIT_SIZED_BY and SPLIT_SIZED_BY[field] in self._dataset.own_splits:
             advice += [(unused_fraction(SPLIT_SIZED_BY[field]).message, WARNING), ""]
         if self._needs_resplit():
@@ -82,9 +86,7 @@ class SplitScreen(Screen[Dataset | None]):
         keys = [key for key in group_keys(self._dataset.manifest.paths, pattern) if key is not None]
         if not keys:
             return f"It matches no file. {GROUP_EXAMPLE}"
-        groups = sorted(set(keys))
-        names = some(groups, MAX_GROUPS_NAMED)
-        return f"It puts {count(len(keys), 'file')} into {count(len(groups), 'group')}: {names}."
+        return _groups_in_words(keys)
 
     def _changed_options(self) -> dict[str, Any]:
         stored = self._dataset.options
@@ -110,8 +112,20 @@ class SplitScreen(Screen[Dataset | None]):
 
     async def _apply(self, resplit: Resplit | None) -> None:
         reopen = partial(open_dataset, self._dataset.root, self._changed_options(), resplit=resplit)
+
+        def try_out(progress: Progress) -> Dataset | UselessResplit:
+            try:
+                return reopen(progress, save=False)
+            except UselessResplit as refusal:
+                return refusal
+
         if resplit:
-            preview = await ask(self, ProgressDialog("Trying the new split", partial(reopen, save=False)))
+            preview = await ask(self, ProgressDialog("Trying the new split", try_out))
+            if isinstance(preview, UselessResplit):
+                offer = ChoiceDialog("The split is unchanged", [preview.cause], {"E": "split every picture anew"})
+                if await ask(self, offer):
+                    await self._apply(Resplit.EVERYTHING)
+                return
             if not preview:
                 return
             title = "Make a new train/validation/test split?"
@@ -119,7 +133,7 @@ class SplitScreen(Screen[Dataset | None]):
             if not await ask(self, question):
                 return
         if dataset := await ask(self, ProgressDialog("Splitting", reopen, cancellable=False)):
-            self.dismiss(dataset)
+            self.reply(dataset)
 
     def _terms(self, preview: Dataset, resplit: Resplit) -> list[str]:
         before = phrases.split_sizes(self._dataset)
@@ -134,5 +148,7 @@ class SplitScreen(Screen[Dataset | None]):
         terms.append("No image that a run has used is sealed, and nor is its group.")
         return terms
 
-    def action_help(self) -> None:
-        self.app.push_screen(SPLIT_HELP.dialog())
+
+def _groups_in_words(keys: list[str]) -> str:
+    groups = sorted(set(keys))
+    return f"It puts {count(len(keys), 'file')} into {count(len(groups), 'group')}: {some(groups, MAX_GROUPS_NAMED)}."

@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.content import Content
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from imgtui.engine.api.basics import ImgtuiError, InputError
 from imgtui.engine.api.figures import (
@@ -22,49 +22,52 @@ from imgtui.engine.api.figures import (
 )
 from imgtui.engine.api.runs import Result, Run
 from imgtui.tui import graphs
+from imgtui.tui.screens.base import HelpedScreen, ReplyScreen
 from imgtui.tui.screens.dialogs import ChoiceDialog, TextDialog, ask
-from imgtui.tui.screens.figures import FigureScreen
 from imgtui.tui.screens.help import THRESHOLD_HELP
 from imgtui.tui.widgets.chart import Plot
+from imgtui.tui.widgets.key_bar import KeyBar
 from imgtui.tui.widgets.table import Table
-from imgtui.tui.widgets.text import MUTED, WARNING, Part, cell, lines, notify, notify_error, text
+from imgtui.tui.widgets.text import GOOD, MUTED, WARNING, Part, cell, key_hints, lines, notify, notify_error, text
 
 # The arrow keys cross the whole range in at most so many presses.
 MAX_STEPS = 100
+FIRST_THRESHOLD = 0.5
 QUESTIONS = {
-    "recall": ("Recall", "The share of the positive pictures that must be caught, such as 98%."),
-    "false_alarms": ("False alarms", "The share of the negative pictures that may be flagged, such as 5%."),
+    "recall": ("How much to catch?", "The percentage of the marked classes' pictures to flag, such as 98."),
+    "false_alarms": ("How many false alarms?", "The percentage of the other pictures that may be flagged, such as 5."),
 }
 AFTER_THE_TEST = (
     "This run has been tested. A threshold that is changed now has no test figure, until there are new test images."
 )
 
 
-class Threshold(FigureScreen):
+class Threshold(HelpedScreen[None], ReplyScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "keep", "keep"),
+        Binding("enter", "keep", "keep", show=False),
         Binding("left,h", "move(1)", show=False),
-        Binding("right,l", "move(-1)", "move", key_display="←→"),
-        Binding("space", "toggle_class", "class", key_display="␣"),
-        Binding("C", "aim('recall')", "catch…", tooltip="Type the share of the positives to catch"),
-        Binding("exclamation_mark", "aim('false_alarms')", "alarms…", tooltip="Type the false alarms to allow"),
+        Binding("right,l", "move(-1)", "move by eye", key_display="←→"),
+        Binding("space", "toggle_class", "mark a class", key_display="␣"),
+        Binding("C", "aim('recall')", show=False, tooltip="Type the share of the positives to catch"),
+        Binding("exclamation_mark", "aim('false_alarms')", show=False, tooltip="Type the false alarms to allow"),
         Binding("backspace,delete", "remove", "remove", key_display="⌫"),
     ]
-    HELP_PAGE = THRESHOLD_HELP
+    help_page = THRESHOLD_HELP
 
     def __init__(self, run: Run, held_out: Result) -> None:
         super().__init__()
         self._run = run
         self._result = held_out
         self._names = held_out.manifest.classes
-        self._point = held_out.operating_point or OperatingPoint(_all_but_the_commonest(held_out), 0.5)
+        self._point = held_out.operating_point or OperatingPoint(_all_but_the_commonest(held_out), FIRST_THRESHOLD)
 
     def compose(self) -> ComposeResult:
         yield Static(id="rates", classes="lead")
         with Horizontal(id="middle"):
             yield Table("classes to catch")
             yield Plot()
-        yield Footer(compact=True)
+        yield Static(id="next-step", classes="lead")
+        yield KeyBar()
 
     def on_mount(self) -> None:
         self._draw()
@@ -102,12 +105,19 @@ class Threshold(FigureScreen):
     @work
     async def action_aim(self, kind: Literal["recall", "false_alarms"]) -> None:
         def point_for(typed: str) -> OperatingPoint:
-            if not typed.strip():
-                raise InputError("Type a percentage.")
-            return point_for_target(self._result, self._point.positive, kind, parse_share(kind, typed))
+            try:
+                share = parse_share(kind, f"{typed.strip().removesuffix('%')}%")
+            except InputError:
+                raise InputError("Type a number above 0 and below 100.") from None
+            return point_for_target(self._result, self._point.positive, kind, share)
+
+        def aim_of(typed: str) -> str:
+            target = point_for(typed).target
+            assert target
+            return f"aim for {figure_words.aim(target)}"
 
         title, hint = QUESTIONS[kind]
-        if typed := await ask(self, TextDialog(title, hint, "", point_for)):
+        if typed := await ask(self, TextDialog(title, hint, "", aim_of, shows_result=True)):
             self._point = point_for(typed)
             self._draw()
 
@@ -136,7 +146,13 @@ class Threshold(FigureScreen):
         result = replace(self._result, operating_point=point)
         rule, rates, margin = figure_words.on_held_out(result)
         is_assured = point.target is not None and point.target.is_shown
-        parts: list[Part] = [(rates, "bold"), rule, (margin, MUTED if is_assured else WARNING)]
+        is_kept = point == self._result.operating_point
+        parts: list[Part] = [(rates, "bold"), rule]
+        if is_kept or point.target or point.threshold != FIRST_THRESHOLD:
+            parts.append((margin, MUTED if is_assured else WARNING))
+        keys = {"C": "how much to catch", "!": "how many false alarms"} | ({} if is_kept else {"enter": "keep it"})
+        state = text(("Kept.  ", GOOD) if is_kept else ("Not kept yet.  ", WARNING), key_hints(keys))
+        self.query_one("#next-step", Static).update(state)
         self.query_one("#rates", Static).update(lines(*parts))
         self.query_one(Table).fill(len(self._names), self._class_line)
         ranking = result.ranking(point.positive)

@@ -8,7 +8,7 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from imgtui.engine.api.basics import DamagedError, ImgtuiError, ProgressTracker, explain
 from imgtui.engine.api.datasets import (
@@ -24,11 +24,12 @@ from imgtui.engine.api.settings import Settings
 from imgtui.engine.api.training import control, has_gpu
 from imgtui.tui.background import in_thread
 from imgtui.tui.panes.base import Pane, PaneId
-from imgtui.tui.screens.base import HELP_KEY, DatasetScreen
+from imgtui.tui.screens.base import DatasetScreen, HelpedScreen
 from imgtui.tui.screens.dialogs import ProgressDialog, ask
 from imgtui.tui.screens.help import PANE_HELP
 from imgtui.tui.screens.quitting import ask_and_quit
 from imgtui.tui.session import Session
+from imgtui.tui.widgets.key_bar import KeyBar
 from imgtui.tui.widgets.text import BOLD_ACCENT, CURSOR, MUTED, Part, cell, column_width, notify_error, text
 
 STYLESHEET = Path(__file__).parent.parent / "dashboard.tcss"
@@ -50,12 +51,11 @@ class _ReportVersion:
     dataset_id: int
 
 
-class Workspace(DatasetScreen[None]):
+class Workspace(DatasetScreen[None], HelpedScreen[None]):
     CSS_PATH = STYLESHEET
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(str(number), f"open('{pane_id}')", show=False) for number, pane_id in enumerate(PaneId, 1)),
         Binding("H", "home", "home", show=False, tooltip="Go to the home screen, with all datasets and runs"),
-        HELP_KEY,
         Binding("q", "leave", "quit", tooltip="Quit. A run can go on without you"),
     ]
 
@@ -79,7 +79,7 @@ class Workspace(DatasetScreen[None]):
     def compose(self) -> ComposeResult:
         yield Static(id="top")
         yield Container(id="panes")
-        yield Footer(compact=True)
+        yield KeyBar()
 
     async def on_mount(self) -> None:
         self.set_interval(SECONDS_BETWEEN_POLLS, self._poll)
@@ -155,9 +155,6 @@ class Workspace(DatasetScreen[None]):
             self.action_reread()
         return reading is not None
 
-    def action_help(self) -> None:
-        self.app.push_screen(PANE_HELP[self._current].dialog())
-
     def action_home(self) -> None:
         from imgtui.tui.screens.home import Home  # It imports this module.
 
@@ -172,6 +169,7 @@ class Workspace(DatasetScreen[None]):
 
     async def _open_pane(self, pane_id: PaneId) -> None:
         self._current = pane_id
+        self.help_page = PANE_HELP[pane_id]
         if pane_id not in self._panes:
             self._panes[pane_id] = _build_pane(pane_id, self.session)
             await self.query_one("#panes").mount(self._panes[pane_id])

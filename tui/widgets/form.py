@@ -1,7 +1,7 @@
 """A group of settings: the arrow keys step through good values, and Space types any."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -45,12 +45,20 @@ class Form(Table):
         Binding("backspace,delete", "reset", "default", key_display="⌫", tooltip="Let imgtui choose this setting"),
     ]
 
-    def __init__(self, group: Group, settings: Settings, on_change: Callable[[Settings], None]) -> None:
+    def __init__(
+        self,
+        group: Group,
+        settings: Settings,
+        on_change: Callable[[Settings], None],
+        suggested: Mapping[str, tuple[Any, ...]] | None = None,
+    ) -> None:
+        """`suggested` has values for the arrow keys that only the owner knows."""
         super().__init__("settings")
         self.settings = settings
         self._report_change = on_change
         self._fields = [name for name, setting in SETTINGS.items() if setting.group == group]
         self._automatic: dict[str, Any] = {}
+        self._suggested = {**SUGGESTED_VALUES, **(suggested or {})}
 
     @property
     def field(self) -> str:
@@ -87,9 +95,10 @@ class Form(Table):
     def action_step(self, step: int) -> None:
         """`step` is 1 or -1."""
         value = self._field_value
-        suggested = _suggested_values(self.field)
+        setting = SETTINGS[self.field]
+        suggested = self._suggested.get(self.field, (True, False) if setting.kind is bool else setting.choices)
         in_effect = self._default_value() if value is None else value
-        if SETTINGS[self.field].kind in (int, float) and isinstance(in_effect, int | float):
+        if setting.kind in (int, float) and isinstance(in_effect, int | float):
             # A number moves to the nearest suggestion in that direction, and stays put at the end.
             if step > 0:
                 self._set(min((number for number in suggested if number > in_effect), default=value))
@@ -129,11 +138,3 @@ class Form(Table):
 
     def _set(self, value: Any) -> None:
         self._report_change(replace(self.settings, **{self.field: value}))
-
-
-def _suggested_values(name: str) -> tuple[Any, ...]:
-    if name in SUGGESTED_VALUES:
-        return SUGGESTED_VALUES[name]
-    if SETTINGS[name].kind is bool:
-        return (True, False)
-    return SETTINGS[name].choices

@@ -1,5 +1,7 @@
 """The confusion matrix, with each class's recall and precision, and a cursor on one cell."""
 
+import os
+import re
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
@@ -36,6 +38,7 @@ class Matrix(Table):
         self._first_column = 0
         self._longest_name = 0
         self._longest_count = 0
+        self._shared_start = ""
 
     def show(self, score: Score) -> None:
         classes = len(score.classes)
@@ -44,6 +47,7 @@ class Matrix(Table):
         self.score = score
         self._labels = score.worst_first() if many else list(range(classes))
         self._longest_name = column_width(score.classes, 6, 24)
+        self._shared_start = _shared_words(score.classes)
         self._longest_count = len(str(max(score.cells.values())))
         self.border_title = text("true ↓  called →  (worst classes first)" if many else "true ↓  called →")
         self.fill(classes, self._line, self._headings)
@@ -85,7 +89,8 @@ class Matrix(Table):
 
     def _headings(self, width: int) -> str:
         name_width, cell_width, columns = self._fit_columns(width)
-        names = [self.score.classes[self._labels[column]] for column in columns]
+        shared = self._shared_start if self._longest_name > cell_width else ""
+        names = [self.score.classes[self._labels[column]].removeprefix(shared) for column in columns]
         headings = "".join(" " + cell(name, cell_width, ">" if self.row_height == 1 else "^") for name in names)
         more_left = "◂" if columns.start > 0 else ""
         more_right = "▸" if columns.stop < self.length else " "
@@ -128,3 +133,8 @@ class Matrix(Table):
         if target == predicted:
             style += " bold"
         return shown.rjust(width) if self.row_height == 1 else shown.center(width), style
+
+
+def _shared_words(names: list[str]) -> str:
+    """The whole words that all the names start with, such as `defect_`. A narrow heading does without them."""
+    return re.sub(r"[^\W_]*$", "", os.path.commonprefix([name[:-1] for name in names]), count=1)  # noqa: RUF071

@@ -41,6 +41,13 @@ def lines(*parts: Part) -> Content:
     return Content("\n").join(text(part) for part in parts)
 
 
+def key_hints(meanings: dict[str, str]) -> Content:
+    parts: list[Part] = []
+    for key, meaning in meanings.items():
+        parts += [(key, BOLD_ACCENT), f" {meaning}   "]
+    return text(*parts)
+
+
 def height_of(content: Content, width: int) -> int:
     """The rows that it takes once it is wrapped."""
     return sum(len(paragraph.wrap(max(width, 1))) for paragraph in content.split("\n", allow_blank=True))
