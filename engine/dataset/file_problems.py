@@ -26,12 +26,12 @@ def _unreadable_problems(unreadable: dict[str, str]) -> list[Problem]:
     for why, paths in by_cause.items():
         if why == LFS_POINTER:
             message = (
-                f"{count(len(paths), 'Git LFS pointer')} in place of pictures: left out. "
+                f"Left out {count(len(paths), 'Git LFS pointer')} in place of pictures. "
                 f"Run `git lfs pull` in the dataset's repository to download {some(paths, 3)}"
             )
         else:
             files = count(len(paths), "file")
-            message = f"{files} cannot be read ({why}): left out. Replace or remove: {some(paths, 3)}"
+            message = f"Left out {files} that cannot be read ({why}). Replace or remove {some(paths, 3)}"
         problems.append(Problem("unreadable", message, paths, len(paths)))
     return problems
 
@@ -40,10 +40,10 @@ def _skipped_problems(skipped: Skipped) -> list[Problem]:
     problems = []
     if paths := skipped.unsupported:
         files = count(len(paths), "file")
-        message = f"{files} in a format that imgtui does not read: left out. Convert to PNG or TIFF."
+        message = f"Left out {files} in a format that imgtui does not read. Convert to PNG or TIFF."
         problems.append(Problem("unsupported", message, paths, len(paths)))
     if paths := skipped.repeated:
-        message = f"{count(len(paths), 'link')} to a folder that is read anyway, or that lies above: not followed."
+        message = f"Did not follow {count(len(paths), 'link')} to a folder that is read anyway, or that lies above."
         problems.append(Problem("repeated_link", message, paths))
     return problems
 

@@ -92,7 +92,7 @@ class LabelledFiles:
     def set_unlabelled(self, paths: list[str]) -> None:
         self.unlabelled = paths
         self.problems = [problem for problem in self.problems if problem.kind != "unlabelled"]
-        message = f"{count(len(paths), 'picture')} without a label: no part of the split. The dashboard can label them."
+        message = f"Left out {count(len(paths), 'picture')} without a label. To label them, press N in the dashboard."
         held_out = {split_of_folder(path.rpartition("/")[0]) for path in paths} - {UNSPLIT, TRAIN, *self.folder_splits}
         if held_out:
             message += " Their split is taken from the training pictures instead."

@@ -81,7 +81,7 @@ def problem_with_examples(
 
 
 def worst_first(problems: Iterable[Problem]) -> list[Problem]:
-    return sorted(problems, key=lambda problem: WORST_FIRST.index(problem.kind))
+    return sorted(problems, key=lambda problem: (not problem.needs_a_look, WORST_FIRST.index(problem.kind)))
 
 
 def unused_fraction(split: str) -> Problem:
@@ -95,22 +95,21 @@ def class_problems(manifest: Manifest) -> list[Problem]:
         counts = manifest.counts(split)
         missing = [manifest.classes[label] for label in (counts == 0).nonzero()[0]]
         if missing and counts.any():
-            effect = "cannot be learned" if split == TRAIN else "has no recall there"
-            message = f"No {SPLITS[split]} images of {some(missing)}: such a class {effect}. Add some."
+            effect = "learned" if split == TRAIN else "measured there"
+            message = f"Add {SPLITS[split]} images of {some(missing)}. A class without any cannot be {effect}."
             problems.append(Problem("missing_class", message))
 
     training_counts = zip(manifest.classes, manifest.counts(TRAIN).tolist(), strict=True)
     sizes = {name: size for name, size in training_counts if size}
     tiny = [f"{name} ({size})" for name, size in sizes.items() if size < TINY_CLASS]
     if tiny:
-        message = f"Very few training images of {some(tiny)}: trained on, but too few to learn well or to judge."
+        message = f"There are too few training images of {some(tiny)} to learn well. Add more if you can."
         problems.append(Problem("tiny_class", message))
     largest, smallest = max(sizes, key=lambda name: sizes[name]), min(sizes, key=lambda name: sizes[name])
     if sizes[largest] >= UNEVEN_RATIO * sizes[smallest]:
         message = (
-            f"Uneven classes: {largest} has {count(sizes[largest], 'training image')} and {smallest} has "
-            f"{sizes[smallest]:,}. Accuracy can hide a rare class, so read the balanced accuracy. "
-            "--balance draws rare classes more often."
+            f"The classes are uneven: {largest} has {count(sizes[largest], 'training image')} and {smallest} has "
+            f"{sizes[smallest]:,}. Accuracy can hide a rare class, so read the balanced accuracy."
         )
         problems.append(Problem("imbalance", message))
     return problems

@@ -15,7 +15,7 @@ from imgtui.engine.dataset.scan import ScannedFolder
 from imgtui.engine.progress import Progress
 from imgtui.engine.text import count, some
 
-KEEPING_A_BENCHMARK = "To keep an official benchmark split as it is, use --copies keep: its figure then has a caveat."
+KEEPING_A_BENCHMARK = "For an official benchmark, --copies keep leaves the split as it is, with a caveat."
 
 
 @dataclass
@@ -92,8 +92,8 @@ def select_images(
     unknown = rows[labels[rows] < 0]
     if len(unknown):
         message = (
-            f"No training images of {some([names[number] for number in np.unique(name_numbers[unknown])])}, so "
-            f"{count(len(unknown), 'held-out image')} cannot be scored: left out. Add the class to the training images."
+            f"Left out {count(len(unknown), 'validation or test image')} of a class that has no training images. "
+            f"Add training images of {some([names[number] for number in np.unique(name_numbers[unknown])])}."
         )
         problems.append(Problem("unknown_class", message, [all_paths[row] for row in unknown], len(unknown)))
     rows = rows[labels[rows] >= 0]
@@ -139,17 +139,14 @@ def _drop_identical(
     leak = extra & (folder_splits[keeper] > np.maximum(folder_splits[rows], TRAIN))
 
     findings = {
-        "label_conflict": (
-            conflict,
-            "with identical pixels under different labels: all left out. Keep one label each.",
-        ),
-        "leak": (leak, f"left out, because an identical one is in validation or test. {KEEPING_A_BENCHMARK}"),
-        "duplicate": (extra & ~leak, "identical to another: counted once."),
+        "label_conflict": (conflict, "Left out {} with the same pixels but different labels. Keep one label each."),
+        "leak": (leak, "Left out {} with an exact copy in validation or test. " + KEEPING_A_BENCHMARK),
+        "duplicate": (extra & ~leak, "Left out {} identical to another, so that each picture counts once."),
     }
     problems = []
     for kind, (dropped, words) in findings.items():
         if number := int(dropped.sum()):
             shown = dropped | (np.isin(keeper, keeper[dropped]) & (keeper == rows))
-            message = f"{count(number, 'image')} {words}"
+            message = words.format(count(number, "image"))
             problems.append(problem_with_examples(kind, message, paths, rows[shown], keeper[shown], left_out=number))
     return rows[~conflict & ~extra], problems

@@ -52,7 +52,7 @@ def darkness_problems(statistics: Statistics) -> list[Problem]:
     if statistics.shape.channels == 1 or max(statistics.mean) + 3 * max(statistics.std) > 0.07:
         return []
     message = (
-        "The pictures are all but black: used as they are. If they hold 10 or 12 bits in 16, save them as opaque "
+        "The pictures are almost black. If they hold 10 or 12 bits in 16, save them as opaque "
         "PNG or TIFF, in which every bit is read."
     )
     return [Problem("dark", message)]

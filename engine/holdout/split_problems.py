@@ -19,7 +19,7 @@ def split_problems(selection: Selection, placement: Placement, options: SplitOpt
     problems = list(selection.problems)
 
     def report(kind: str, chosen: Array, words: str, sets: Array | None = None, *, left_out: bool = False) -> None:
-        """The chosen images are shown with the others that have their number in `sets`."""
+        """The chosen images are shown with the others of their number in `sets`. `words` has {} for their count."""
         number = int(chosen.sum())
         if not number:
             return
@@ -30,59 +30,59 @@ def split_problems(selection: Selection, placement: Placement, options: SplitOpt
             rows = np.flatnonzero(np.isin(sets, sets[chosen]))
             rows = rows[np.argsort(-np.bincount(sets)[sets[rows]], kind="stable")]  # The largest set comes first.
             sets = sets[rows]
-        message = f"{count(number, 'image')} {words}"
+        message = words.replace("{}", count(number, "image"), 1)
         problems.append(
             problem_with_examples(kind, message, selection.paths, rows, sets, left_out=number if left_out else 0)
         )
 
     linked = connected_components(size, selection.sure_pairs())
-    relative = (
-        "a related picture or one of the same group" if group_by or options.group_by_column else "a related picture"
-    )
-    words = f"left out, because {relative} is in validation or test."
+    relative = "a related picture" + (" or one of the same group" if group_by or options.group_by_column else "")
+    words = f"Left out {{}} with {relative} in validation or test, which would inflate the score."
     has_own_split = bool((selection.folder_splits > TRAIN).any()) and not options.keeps_own_split_whole
     report("leak", placement.leaks, f"{words} {KEEPING_A_BENCHMARK}" if has_own_split else words, linked, left_out=True)
     if options.keeps_own_split_whole:
         kept = with_a_relative_below(np.where(placement.in_use, placement.splits, UNSPLIT), selection.kept_pairs())
-        words = "in validation or test with a related picture on another side: kept, as --copies keep asks."
+        words = "Kept {} in validation or test with a related picture on another side, as --copies keep asks."
         report("leak", kept, words, linked)
-    words = f"left out, because each is new and has {relative} in two splits."
+    words = f"Left out {{}} added since the split was made. Each has {relative} on two sides of it."
     report("bridge", placement.bridges, words, linked, left_out=True)
-    words = "from the previous test set: not used. `imgtui split DATA --redeal` returns them."
+    words = "Left out {} from the previous test set. `imgtui split DATA --redeal` brings them back."
     report("sealed_before", placement.sealed_before, words, left_out=True)
 
     copy_of = connected_components(size, families.copies)
     copy_counts = np.bincount(copy_of[placement.in_use], minlength=size)
-    words = "in families of near-copies: each family is kept on one side of the split."
+    words = "Found {} with near-copies. Each stays on the same side of the split as its copies."
     report("near_copy", placement.in_use & (copy_counts[copy_of] > 1), words, copy_of)
     related = _in_a_wider_family(selection, placement, copy_of)
     related_families = count(len(np.unique(placement.families[related])), "family")
-    words = f"in {related_families} of related pictures, such as other shots of one object. Each stays on one side."
+    words = (
+        f"Found {{}} in {related_families}, such as shots of one object. Each stays on one side of the split."
+    )
     report("related", related, words, placement.families)
     in_conflict = np.isin(np.arange(size), families.conflicts)
-    words = "with a near-copy under another label: all kept. Check the labels."
+    words = "Found {} with a near-copy that has another label. All are used, so check their labels."
     report("near_conflict", in_conflict, words, connected_components(size, families.conflicts))
 
     recorded = families.likeness == RECORDED
     names = some([selection.classes[label] for label in np.unique(selection.labels[recorded])])
     words = (
-        f"of {names} come from one recording or source for each class. Neighbouring frames stay together, but a "
-        "score holds for those only. Record each class again, and give that as --test-dir."
+        f"{{}} of {names} come from one recording or source for each class, so a score holds only for those "
+        "recordings. Record each class again, and give that as --test-dir."
     )
     report("one_recording", recorded, words)
     words = (
-        "too similar to check for duplicates, as from a fixed camera: all kept, and split one by one. If several show "
-        "one object or video, use --group-by."
+        "Cannot tell which of {} are related, since they look alike, as from a fixed camera. If several show one "
+        "object or video, keep them together with --group-by."
     )
     report("similar", families.likeness == TOO_ALIKE, words)
 
     metadata = selection.metadata
     blank = (metadata["variance"].max(axis=1) < 1e-6) & (np.ptp(metadata["range"], axis=1) == 0)
     if blank.mean() < 1 / 3:  # More than that are the nature of the data.
-        report("blank", blank, "of one flat colour: kept. Remove them if they are failed captures.")
+        report("blank", blank, "Found {} of one flat colour. Remove any that is a failed capture.")
     if group_by:
         unmatched = np.array([key is None for key in selection.group_keys])
-        report("ungrouped", unmatched, "that --group-by does not match: each stands alone.")
+        report("ungrouped", unmatched, "--group-by does not match {}. Each is a group of its own.")
         if len(set(selection.group_keys) - {None}) == size:
             message = "--group-by captures other text for each file, so it groups nothing. Check it."
             problems.append(Problem("ungrouped", message))

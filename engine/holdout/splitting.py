@@ -248,6 +248,16 @@ def _why_left_out(problems: list[Problem]) -> str:
     return "".join(f" {problem.message}" for problem in worst_first(problems)[:3] if problem.left_out)
 
 
+def _refuse_one_large_group(root: Path, manifest: Manifest) -> None:
+    largest = int(np.bincount(manifest.groups).max())
+    if largest > len(manifest) / 2:
+        raise InputError(
+            f"{largest:,} of the {len(manifest):,} images of {root} must stay together, which leaves none for "
+            "validation. They share a patient or another group, or related pictures link their groups. Check what "
+            "--group-column or --group-by names (`none` turns either off), or add pictures of other groups."
+        )
+
+
 def _refuse_one_class(root: Path, selection: Selection) -> None:
     if len(selection.classes) < 2:
         raise InputError(
@@ -265,6 +275,7 @@ def _refuse_unusable_split(root: Path, manifest: Manifest, problems: list[Proble
     if np.count_nonzero(manifest.counts(TRAIN)) < 2:
         raise InputError(f"{root} is left with training images of fewer than two classes.{_why_left_out(problems)}")
     if not manifest.counts(VAL).any():
+        _refuse_one_large_group(root, manifest)
         raise InputError(
             f"{root} has too few images to keep any for validation. Add images (or groups, with --group-by), or run "
             f"`imgtui split DATA --redeal --test-fraction 0`.{_why_left_out(problems)}"

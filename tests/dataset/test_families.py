@@ -121,7 +121,7 @@ def test_in_the_users_own_split_a_relative_of_a_test_image_is_not_trained_on(tmp
     shutil.copy(next((root / "test/a").iterdir()), root / "train/a/identical.jpg")
     kept = engine.inspect(root, copies="keep")
     assert len(kept.manifest) == 45
-    assert "kept, as --copies keep asks" in problems(kept)["leak"].message
+    assert "as --copies keep asks" in problems(kept)["leak"].message
     assert splits_by_path(engine.inspect(root)) == splits_by_path(kept)
 
 

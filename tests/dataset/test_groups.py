@@ -1,5 +1,6 @@
 """--group-by."""
 
+import pytest
 from driving import problems, splits_by_path
 from pictures import save, scene
 
@@ -23,3 +24,10 @@ def test_group_by_is_taken_as_typed_and_one_that_groups_nothing_is_flagged(tmp_p
     assert len(set(with_its_space.manifest.groups)) == 20
     without_it = engine.inspect(tmp_path / "d", group_by="^(.*)")
     assert "groups nothing" in problems(without_it)["ungrouped"].message
+
+
+def test_one_group_that_holds_every_picture_is_named_as_the_cause(tmp_path):
+    for number in range(40):
+        save(scene(number), tmp_path / f"d/{number % 2}/p1_{number}.png")
+    with pytest.raises(engine.InputError, match=r"40 of the 40 images .* must stay together"):
+        engine.inspect(tmp_path / "d", group_by=r"^(p\d+)_")

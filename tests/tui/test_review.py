@@ -87,7 +87,7 @@ async def test_new_pictures_are_labelled_by_the_page_and_sealed_ones_never_appea
         await user.sees("Finished")
         await user.types("1", "without a label")
         await user.types("N", "19 unlabelled pictures")
-        await user.types("y", "close calls", "16 pictures left", "3 pictures left out")
+        await user.types("y", "close calls", "16 pictures left", "Left out 3 sealed")
         assert str(data) not in user.screen
         await user.types("y", "15 pictures left", "u undo R retrain ? help esc back")
         await user.types("tab", "Are these all")

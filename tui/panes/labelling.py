@@ -46,5 +46,5 @@ async def label_new_pictures(pane: Pane) -> None:
         pool = files and await ask(pane, job.dialog("Looking at the pictures", labels.read_pool, run, files))
     if pool:
         if pool.withheld:
-            notify(pane, f"{count(pool.withheld, 'picture')} left out: sealed, or unreadable.")
+            notify(pane, f"Left out {count(pool.withheld, 'sealed or unreadable picture')}.")
         await review(pane, lambda: NewPictures(session, pool))

@@ -35,17 +35,17 @@ def read_class_folders(top: Folder, depth: str | None) -> LabelledFiles:
     _add_files(labelled, class_folders, classes)
 
     empty = [folder.path for folder in training if not folder.has_pictures() and not folder.documents]
-    labelled.note("empty_class", f"{count(len(empty), 'class folder')} without pictures: not used as classes.", empty)
+    labelled.note("empty_class", f"Left out {count(len(empty), 'class folder')} without pictures.", empty)
     nested = [
         inner.path
         for _, folder in class_folders
         for inner in folder.children_with_pictures()
         if not is_container(inner.name)
     ]
-    labelled.note("subfolders", f"{count(len(nested), 'subfolder')} inside classes: used as part of the class.", nested)
+    labelled.note("subfolders", f"Read {count(len(nested), 'subfolder')} as part of the class above.", nested)
     spellings = Counter(name.casefold() for name in classes)
     alike = [folder.path for folder in training if spellings[_class_name(folder).casefold()] > 1]
-    labelled.note("similar_names", "Class names that differ only in case: kept apart, as they lie side by side.", alike)
+    labelled.note("similar_names", "Some class folders differ only in case. They count as separate classes.", alike)
     return labelled
 
 
@@ -213,7 +213,7 @@ def _holds_a_known_class(folder: Folder, known: ClassNames) -> bool:
 
 def _note_ignored(labelled: LabelledFiles, folders: list[Folder]) -> None:
     pictures = sum(folder.count_files() for folder in folders)
-    message = f"{count(pictures, 'picture')} beside the splits: not used."
+    message = f"Left out {count(pictures, 'picture')} outside the train, val and test folders."
     labelled.note("ignored_folder", message, [folder.path for folder in folders], pictures)
 
 

@@ -34,7 +34,7 @@ def list_folder(
     problems = []
     excluded = _exclude(top, skipped, exclude) if exclude else []
     if excluded:
-        message = f"{count(len(excluded), 'picture')} left out by --exclude."
+        message = f"Left out {count(len(excluded), 'picture')}, as --exclude asks."
         problems.append(Problem("excluded", message, excluded, len(excluded)))
     elif exclude and folder == root:
         problems.append(Problem("excluded", f"--exclude {some(exclude)} matches no picture. Check it."))
@@ -42,12 +42,12 @@ def list_folder(
     masks = find_masks(root, list(top.all_files()), progress)
     if masks:
         _remove(top, set(masks))
-        message = f"{count(len(masks), 'mask')} for the photos: left out, since a mask would give the class away."
+        message = f"Left out {count(len(masks), 'mask')}, since a photo's mask would give its class away."
         problems.append(
             Problem("masks", message, list(masks), len(masks), [[photo, mask] for mask, photo in masks.items()])
         )
     if skipped.archives:
-        message = f"{count(len(skipped.archives), 'archive')} in the folder: not read. Unpack any that hold a class."
+        message = f"Did not read {count(len(skipped.archives), 'archive')} in the folder. Unpack any that hold a class."
         problems.append(Problem("archive", message, skipped.archives))
     return Listing(root, top, list(top.all_files()), [*excluded, *masks], skipped, problems)
 

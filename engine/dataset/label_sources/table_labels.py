@@ -91,7 +91,7 @@ def read_rows(rows: Rows, column: str | None, pictures: list[File]) -> LabelledF
     _keep_unlabelled_cells(labelled, rows, pictures)
     labelled.remarks.append(f"Labels are from {_source(rows, column)}.")
     for chosen, words in ((disputed, "with rows that disagree"), (odd, "with several labels")):
-        message = f"{count(len(chosen), 'picture')} {words} in {rows.title}: left out. Keep one label each."
+        message = f"Left out {count(len(chosen), 'picture')} {words} in {rows.title}. Keep one label each."
         labelled.note("label_conflict", message, [pictures[each].path for each in sorted(chosen)], len(chosen))
     _note_respelled(labelled, rows, column, names)
     note_unmatched_rows(labelled, rows)
@@ -150,10 +150,10 @@ def read_known_classes(tables: list[Rows], classes: list[str], pictures: list[Fi
 
 
 def note_unmatched_rows(labelled: LabelledFiles, rows: Rows) -> None:
-    message = f"{count(len(rows.without_a_file), 'row')} of {rows.title} with no picture in the dataset: not used."
+    message = f"Found no picture for {count(len(rows.without_a_file), 'row')} of {rows.title}. Check the file names."
     labelled.note("unmatched_rows", message, rows.without_a_file)
     ambiguous = count(len(rows.with_several_files), "row")
-    message = f"{ambiguous} of {rows.title} that fit several pictures: not used. Give their whole paths."
+    message = f"Left out {ambiguous} of {rows.title} that could mean several pictures. Give whole paths."
     labelled.note("unmatched_rows", message, rows.with_several_files)
 
 
@@ -205,4 +205,4 @@ def _note_respelled(labelled: LabelledFiles, rows: Rows, column: str | None, nam
     respelled = sorted(
         f"{cell} as {name}" for cell, name in pairs if cell != name and cell.casefold() == name.casefold()
     )
-    labelled.note("similar_names", "Labels that differ only in case: read as one class.", respelled)
+    labelled.note("similar_names", "Some labels differ only in case. They count as one class.", respelled)
