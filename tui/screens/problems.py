@@ -7,7 +7,7 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Static
 
 from imgtui.engine.api.basics import count, some
-from imgtui.engine.api.datasets import Dataset, Problem
+from imgtui.engine.api.datasets import TEST, Dataset, Problem
 from imgtui.tui.screens.base import DatasetScreen, ReplyScreen
 from imgtui.tui.screens.dialogs import Notice
 from imgtui.tui.session import Session
@@ -19,6 +19,7 @@ from imgtui.tui.widgets.text import MUTED, Part, lines, text
 
 MAX_FILES_NAMED = 3
 MAX_FILES_LISTED = 500
+NO_PICTURES = "A sealed test image is never shown, and nor is a copy of one."
 
 
 class Problems(DatasetScreen[None], ReplyScreen[None]):
@@ -77,11 +78,11 @@ class Problems(DatasetScreen[None], ReplyScreen[None]):
         self.query_one(".lead", Static).update(lines(problem.message, (names, MUTED)))
 
         shape = self._dataset.statistics.shape
-        title = f"{self._example + 1} of {len(examples)}, without the test's pictures"
+        title = f"{self._example + 1} of {len(examples)}, without the test's pictures" if paths else ""
         load = tile_loader(self._dataset.root, [Item(path) for path in paths], shape, self.session)
         gallery = self.query_one(Gallery)
-        gallery.display = bool(paths)
-        gallery.show(title, len(paths), load, shape.aspect, at_least=2)
+        gallery.display = bool(paths) or not set(self._dataset.manifest.only(TEST).paths).isdisjoint(problem.paths)
+        gallery.show(title, len(paths), load, shape.aspect, empty=NO_PICTURES, at_least=2)
         self.refresh_bindings()
 
     def action_files(self) -> None:
