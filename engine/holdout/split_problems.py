@@ -55,9 +55,7 @@ def split_problems(selection: Selection, placement: Placement, options: SplitOpt
     report("near_copy", placement.in_use & (copy_counts[copy_of] > 1), words, copy_of)
     related = _in_a_wider_family(selection, placement, copy_of)
     related_families = count(len(np.unique(placement.families[related])), "family")
-    words = (
-        f"Found {{}} in {related_families}, such as shots of one object. Each stays on one side of the split."
-    )
+    words = f"Found {{}} in {related_families}, such as shots of one object. Each stays on one side of the split."
     report("related", related, words, placement.families)
     in_conflict = np.isin(np.arange(size), families.conflicts)
     words = "Found {} with a near-copy that has another label. All are used, so check their labels."

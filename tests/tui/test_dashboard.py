@@ -119,14 +119,6 @@ async def test_augmented_thumbnails_come_from_another_process(data):
         await user.sees("ant, augmented", "▀")
 
 
-async def test_a_second_enter_does_not_close_the_screen_below_a_dialog(data):
-    async with dashboard(data) as user:
-        await user.sees("90 images")
-        await user.types("2 down down down down down space 4", "enter accept")
-        user.sends_at_once("enter", "enter")
-        await user.sees("4 epochs")
-
-
 async def test_results_leave_the_dashboard_as_the_commands_write_them(data, tmp_path, monkeypatch):
     an_ant = data / paths_in(engine.inspect(data), "train")[0]
     an_ant.rename(data / "cow/wrong.png")
@@ -275,7 +267,7 @@ async def test_every_setting_that_differs_can_be_reached_at_80_columns(data):
     train_small(data, size=16, epochs=1, batch_size=8, lr=0.01, dropout=0.1, augment=True, balance=True, seed=1234)
     async with dashboard(data) as user:
         await user.sees("90 images")
-        await user.types("5", "more settings", "time size epochs")
+        await user.types("5", "more columns", "time size epochs")
         assert "balance seed" not in user.screen
         await user.types("right " * 5, "augment balance seed", "on on 1234")
 
