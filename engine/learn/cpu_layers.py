@@ -31,8 +31,7 @@ class Linear(nn.Linear):
         return layer.train(linear.training)
 
     def forward(self, input: Tensor, *, gelu: bool = False) -> Tensor:
-        needs_gradient = input.requires_grad or self.weight.requires_grad
-        if needs_gradient or not HAS_ONEDNN or not input.is_cpu or torch.compiler.is_exporting():
+        if not _suits_onednn(input, self.weight):
             output = super().forward(input)
             return nn.functional.gelu(output) if gelu else output
         dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else self.weight.dtype
@@ -50,6 +49,18 @@ class Linear(nn.Linear):
     def __getstate__(self) -> dict[str, Any]:
         """oneDNN's tensors cannot be copied."""
         return self.__dict__ | {"_packed": None}
+
+
+def dot_products(rows: Tensor, others: Tensor) -> Tensor:
+    """`rows @ others.T`, by oneDNN where it can be."""
+    if not _suits_onednn(rows, others):
+        return rows @ others.T
+    return torch.ops.mkldnn._linear_pointwise(rows, others, None, "none", [], "")  # type: ignore[no-any-return]
+
+
+def _suits_onednn(input: Tensor, weight: Tensor) -> bool:
+    needs_gradient = input.requires_grad or weight.requires_grad
+    return HAS_ONEDNN and input.is_cpu and not needs_gradient and not torch.compiler.is_exporting()
 
 
 class Pool(nn.MaxPool2d):
