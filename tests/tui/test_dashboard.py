@@ -321,3 +321,12 @@ async def test_a_key_chooses_among_the_readings_of_a_folder(tmp_path):
         await user.types("L", "Where are the labels?")
         await user.types("enter", "40 images · 2 classes")
     assert engine.inspect(tmp_path / "d").options.label_column == "sex"
+
+
+async def test_narrow_headings_leave_out_the_words_that_all_classes_share(tmp_path):
+    root = make_classes(
+        tmp_path / "d", dict.fromkeys(("tile_defect_crack", "tile_defect_crumb", "tile_defect_cut"), 20)
+    )
+    async with dashboard(run=train_small(root).run.id) as user:
+        await user.sees("Finished")
+        await user.types("3", "crack crumb cut recall")

@@ -40,7 +40,7 @@ class Review(Pictures):
         assert session.dataset
         self.labeller = Labeller(session.dataset)
         root, typical = root or session.dataset.root, session.dataset.statistics.shape
-        super().__init__(session, lead, (*headings, "your decision"), root, items, typical)
+        super().__init__(session, lead, (*headings, "decision"), root, items, typical)
 
     def cells_of(self, item: Item) -> tuple[str, ...]:
         return *item.cells, self.decision_on(item)
