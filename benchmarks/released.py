@@ -32,6 +32,8 @@ def photos(older: Path, *folders: Path) -> None:
         old, new = (job["the default run"].json["validation"] for job in (before, now))
         gains.append(100 * (new["accuracy"] - old["accuracy"]))
         print(f"\n{folder.name}: validation {new['accuracy']:.1%} of {new['n']}; before, {old['accuracy']:.1%}")
+        old, new = (job["test"].json["test"] for job in (before, now))
+        print(f"test {new['accuracy']:.1%} of {new['n']}; before, {old['accuracy']:.1%} of {old['n']}")
         for command in now:
             ratio(command, before[command].seconds, now[command].seconds)
     print(f"On average, validation changes by {statistics.mean(gains):+.1f} points")

@@ -1,6 +1,6 @@
 """The limit: the imports, and a run's own network over noise. No file is read and nothing is learned.
 
-Its arguments are the run, the number of images, and how many more may go through in bfloat16.
+Its arguments are the run, the number of images, and how many more may go through in a lower precision.
 """
 
 import json
@@ -28,7 +28,9 @@ with torch.no_grad():
     for start in range(0, images, batch):
         model(noise[: images - start])
     if rough := sum(map(int, sys.argv[3:])):
-        quickly = model.body.in_bfloat16() if device.fast_dtype == torch.bfloat16 else model
+        quickly = model.body.in_int8() if model.body.takes_int8 else model
+        if device.fast_dtype == torch.bfloat16:
+            quickly = model.body.in_bfloat16()
         for start in range(0, rough, batch):
             quickly(noise[: rough - start])
 print(json.dumps({"seconds": time.perf_counter() - began}))

@@ -20,7 +20,7 @@ from imgtui.engine.progress import no_progress
 from imgtui.engine.recipes.recipe import Recipe
 
 # Of float32's time for a picture.
-BFLOAT16_SHARE = 0.55
+ROUGH_SHARE = 0.55
 # Calibrating reads this many training images at most, and validation twice.
 CALIBRATION_IMAGES = 1000
 # To ask which augmentations keep the labels.
@@ -46,12 +46,13 @@ def estimate_cost(data: TrainData, recipe: Recipe, model: Classifier, device: De
     batch = _noise(recipe, inference_batch_size(recipe.shape, device))
     on_device = device.put(torch.from_numpy(batch))
     picture = _seconds(lambda: infer_batch(lambda pictures: [model(pictures)], on_device)[0].cpu()) / len(batch)
-    rough_picture = picture * (BFLOAT16_SHARE if device.fast_dtype == torch.bfloat16 else 1)
+    embedder = Embedder(model, replace(recipe, tune="head"), data, device, no_progress)
+    rough_picture = picture * (ROUGH_SHARE if embedder.rough_kind else 1)
     measured = len(data.val_rows) + len(data.measured_train_rows(recipe.tune))
 
     before = 0.0
     if recipe.is_pretrained:
-        missing = Embedder(model, replace(recipe, tune="head"), data, device, no_progress).share_not_cached()
+        missing = embedder.share_not_cached()
         before = missing * (measured * picture + (len(data.manifest) - measured) * rough_picture)
         if recipe.augmentation:
             views = 2 * len(data.train_rows) if recipe.tune == "head" else 0

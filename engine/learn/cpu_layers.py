@@ -34,7 +34,7 @@ class Linear(nn.Linear):
         if not _suits_onednn(input, self.weight):
             output = super().forward(input)
             return nn.functional.gelu(output) if gelu else output
-        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else self.weight.dtype
+        dtype = _dtype_of_products(self.weight)
         # torch counts no changes to what a caller has made under `inference_mode`.
         changes = 0 if self.weight.is_inference() else self.weight._version
         source = (self.weight.data_ptr(), changes, dtype)
@@ -60,7 +60,14 @@ def dot_products(rows: Tensor, others: Tensor) -> Tensor:
 
 def _suits_onednn(input: Tensor, weight: Tensor) -> bool:
     needs_gradient = input.requires_grad or weight.requires_grad
-    return HAS_ONEDNN and input.is_cpu and not needs_gradient and not torch.compiler.is_exporting()
+    if not HAS_ONEDNN or not input.is_cpu or needs_gradient or torch.compiler.is_exporting():
+        return False
+    dtype = _dtype_of_products(weight)
+    return dtype == torch.float32 or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def _dtype_of_products(weight: Tensor) -> torch.dtype:
+    return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weight.dtype
 
 
 class Pool(nn.MaxPool2d):

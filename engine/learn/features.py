@@ -23,6 +23,9 @@ from imgtui.engine.learn.process_group import ProcessGroup
 from imgtui.engine.progress import Progress
 from imgtui.engine.recipes.recipe import Augmentation, Recipe
 
+# The precisions of rough features, by their names in the cache.
+BFLOAT16, INT8 = "halved", "int8"
+
 
 class View(NamedTuple):
     """One augmented version of each image. Its draw follows from the image, so that other runs can use it too."""
@@ -42,8 +45,8 @@ class Embedder:
     progress: Progress
     # The ranks that share the work. All of them must then make the same calls.
     group: ProcessGroup = field(default_factory=ProcessGroup)
-    # Each body's form in bfloat16. It is slow to make, so copies of this embedder share it.
-    _in_bfloat16: dict[Body, Callable[[Tensor], Tensor]] = field(default_factory=dict, repr=False)
+    # Each body's rough form. It is slow to make, so copies of this embedder share it.
+    _rough_bodies: dict[Body, Callable[[Tensor], Tensor]] = field(default_factory=dict, repr=False)
 
     @property
     def caches_early(self) -> bool:
@@ -65,7 +68,7 @@ class Embedder:
         if self.caches_early:
             early = self.early_outputs(positions)
             return self._cached("features", "embedding", positions, self.model.body.late, source=early)
-        if not self._has_bfloat16:
+        if not self.rough_kind:
             return self._cached("features", "embedding", positions, self.model.features)
         is_measured = np.isin(positions, self.data.exact_rows)
         parts = [
@@ -78,7 +81,7 @@ class Embedder:
         """Of the work that `features` would do."""
         if members := self._members:
             return max(member.share_not_cached(positions) for member in members)
-        cached = np.concatenate([self._cache(kind).keys() for kind in ("features", "halved")])
+        cached = np.concatenate([self._cache(kind).keys() for kind in ("features", BFLOAT16, INT8)])
         file_hashes = self.data.manifest.file_hashes[self._all_rows if positions is None else positions]
         return float(1 - np.isin(file_hashes, cached).mean())
 
@@ -86,11 +89,11 @@ class Embedder:
         return self.rough_features(positions, "embedding augmented views", view)
 
     def rough_features(self, positions: Array, stage: str = "embedding", view: View | None = None) -> Rows:
-        """In bfloat16 where that is quicker. The run's own model is never measured on them."""
+        """In a lower precision where that is quicker. The run's own model is never measured on them."""
         if members := self._members:
             return side_by_side([member.rough_features(positions, stage, view) for member in members], np.float32)
-        if self._has_bfloat16:
-            return self._cached("halved", stage, positions, self._features_in_bfloat16, view=view)
+        if self.rough_kind:
+            return self._cached(self.rough_kind, stage, positions, self._rough_features_of, view=view)
         return self._cached("features", stage, positions, self.model.features, view=view)
 
     @cached_property
@@ -111,13 +114,16 @@ class Embedder:
         return np.arange(len(self.data.manifest))
 
     @property
-    def _has_bfloat16(self) -> bool:
-        return self.device.fast_dtype == torch.bfloat16
+    def rough_kind(self) -> str | None:
+        if self.device.fast_dtype == torch.bfloat16:
+            return BFLOAT16
+        return INT8 if self.device.is_cpu and self.model.body.takes_int8 else None
 
-    def _features_in_bfloat16(self, pictures: Tensor) -> Tensor:
-        if self.model.body not in self._in_bfloat16:
-            self._in_bfloat16[self.model.body] = self.model.body.in_bfloat16()
-        return self._in_bfloat16[self.model.body](self.model.normalised(pictures))
+    def _rough_features_of(self, pictures: Tensor) -> Tensor:
+        body = self.model.body
+        if body not in self._rough_bodies:
+            self._rough_bodies[body] = body.in_int8() if self.rough_kind == INT8 else body.in_bfloat16()
+        return self._rough_bodies[body](self.model.normalised(pictures))
 
     def _cached(
         self,

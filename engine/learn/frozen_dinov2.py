@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from imgtui.engine.images.decode import Shape
-from imgtui.engine.learn.cpu_layers import MAX_UNFUSED_PATCHES, Linear
+from imgtui.engine.learn.cpu_layers import HAS_ONEDNN, MAX_UNFUSED_PATCHES, Linear
+from imgtui.engine.learn.int8 import Int8Linear
 from imgtui.engine.learn.networks import Body
 from imgtui.engine.learn.tensors import Tensors
 from imgtui.engine.recipes.catalog import DINOV2
@@ -36,6 +37,7 @@ class FrozenDinov2(Body):
     """The class token of each of the last four blocks, and the mean patch of the first two of those."""
 
     features = (2 * BLOCKS_READ - CLASS_TOKEN_BLOCKS) * WIDTH
+    takes_int8 = HAS_ONEDNN
 
     def __init__(self, shape: Shape, weights: Tensors | None) -> None:
         """Without `weights`, they are yet to be loaded."""
@@ -50,6 +52,14 @@ class FrozenDinov2(Body):
     def in_bfloat16(self) -> Callable[[Tensor], Tensor]:
         half = copy.deepcopy(self).bfloat16()
         return lambda pictures: half.late(pictures.bfloat16()).float()
+
+    def in_int8(self) -> Callable[[Tensor], Tensor]:
+        quantised = copy.deepcopy(self)
+        for block in list(quantised.net.blocks)[:-CLASS_TOKEN_BLOCKS]:
+            for name, layer in list(block.named_modules()):
+                if isinstance(layer, Linear):
+                    block.set_submodule(name, Int8Linear(layer, after_gelu=name == "mlp.fc2"))
+        return quantised.late
 
     def late(self, activations: Tensor) -> Tensor:
         net, blocks = self.net, list(self.net.blocks)

@@ -36,6 +36,8 @@ class Body(nn.Module):
     lr_scale = 1.0
     # Whether `early` is the whole of the part that stays frozen under `--tune last`.
     caches_early = False
+    # Whether it has `in_int8`.
+    takes_int8 = False
 
     @property
     def widths(self) -> list[int]:
@@ -50,6 +52,10 @@ class Body(nn.Module):
                 return self.late(self.early(pictures)).float()
 
         return features
+
+    def in_int8(self) -> Callable[[Tensor], Tensor]:
+        """The same, for a CPU that has no bfloat16."""
+        raise NotImplementedError
 
     def adapt_to_cpu_bfloat16(self) -> None:
         """The same function, by whatever way is quicker there."""

@@ -8,8 +8,9 @@ import torch
 from timm.layers import resample_abs_pos_embed
 
 from imgtui.engine.images.decode import Shape
-from imgtui.engine.learn.cpu_layers import Linear
+from imgtui.engine.learn.cpu_layers import HAS_ONEDNN, Linear
 from imgtui.engine.learn.frozen_dinov2 import CONFIG, FrozenDinov2, for_shape
+from imgtui.engine.learn.int8 import Int8Linear
 from imgtui.engine.recipes.catalog import DINOV2
 
 SHAPE = Shape(56, 42, 3)
@@ -73,3 +74,27 @@ def test_a_frozen_linear_layer_follows_weights_that_are_loaded_after_its_first_u
 def test_a_frozen_linear_layer_can_be_made_in_inference_mode():
     layer, inputs = Linear(8, 4).requires_grad_(False), torch.randn(2, 8)
     torch.testing.assert_close(layer(inputs), inputs @ layer.weight.T + layer.bias)
+
+
+@pytest.mark.skipif(not HAS_ONEDNN, reason="needs oneDNN")
+@pytest.mark.parametrize("after_gelu", [False, True])
+@torch.no_grad()
+def test_int8_is_close_for_tokens_of_any_size_and_at_the_extremes(after_gelu):
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(64, 16)
+    layer.weight[0] = 1  # With the last token, that gives the largest products that there are.
+    tokens = torch.cat([torch.randn(3, 64) * torch.tensor([[0], [1], [1000]]), torch.full((1, 64), 50.0)])
+    if after_gelu:
+        tokens = torch.nn.functional.gelu(tokens)
+    expected = layer(tokens)
+    errors = (Int8Linear(layer, after_gelu=after_gelu)(tokens) - expected).norm(dim=1) / expected.norm(dim=1)
+    assert errors.max() < 0.03
+
+
+@pytest.mark.skipif(not HAS_ONEDNN, reason="needs oneDNN")
+def test_features_in_int8_are_close_and_do_not_depend_on_the_batch(timms_network):
+    body = FrozenDinov2(SHAPE, timms_network.state_dict())
+    pictures, quantised = torch.randn(3, 3, SHAPE.height, SHAPE.width), body.in_int8()
+    exact, rough = body.late(pictures), quantised(pictures)
+    assert 0 < (rough - exact).norm() < 0.05 * exact.norm()
+    assert torch.equal(quantised(pictures * torch.tensor([1, 9, 0]).view(3, 1, 1, 1))[0], rough[0])
