@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from imgtui.engine.arrays import NO_PAIRS, Array
+from imgtui.engine.dataset.labels import LabelledFiles
 from imgtui.engine.dataset.options import SplitOptions
 
 ROBOFLOW_NAME = re.compile(r"([^/]+)\.rf\.[0-9a-zA-Z]+\.\w+$")
@@ -33,6 +34,16 @@ def keys_of(paths: Sequence[str], columns: Mapping[str, Sequence[str]], options:
     if options.group_column in columns:
         return [cell.casefold() or None for cell in columns[str(options.group_column)]]
     return group_keys(paths, options.group_by)
+
+
+def named_groups(labelled: LabelledFiles, options: SplitOptions) -> dict[str, str]:
+    """By path, the groups that a table gives today, whether or not the split was made with them."""
+    if labelled.unused_groups:
+        return {path: cell.casefold() for path, cell in labelled.unused_groups.cells.items() if cell}
+    if options.group_column not in labelled.columns:
+        return {}
+    paths = [file.path for file in labelled.files]
+    return {path: key for path, key in zip(paths, keys_of(paths, labelled.columns, options), strict=True) if key}
 
 
 def group_pairs(keys: Sequence[str | None], order: Array) -> Array:

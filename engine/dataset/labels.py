@@ -56,6 +56,16 @@ class UndecidedLabels(InputError):
         ]
 
 
+@dataclass(frozen=True)
+class UnusedGroups:
+    """Those of a table that came after the split. A first reading of the folder would have taken them."""
+
+    table: str
+    column: str
+    # By path.
+    cells: dict[str, str]
+
+
 @dataclass
 class LabelledFiles:
     files: list[File] = field(default_factory=list)
@@ -75,8 +85,7 @@ class LabelledFiles:
     # The fields of `SplitOptions` that give this reading again, and what to tell the user of it.
     choices: dict[str, Any] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
-    # Whether a table names groups that a first reading of the folder would have taken.
-    has_unused_groups: bool = False
+    unused_groups: UnusedGroups | None = None
 
     @property
     def has_own_split(self) -> bool:

@@ -157,7 +157,10 @@ def request_dataset_test(run: RunUnderTest, root: Path, progress: Progress) -> T
     keep_relatives = options.keeps_own_split_whole and "test" in dataset.own_splits
     known = test.labels >= 0
     test, disguised = test.take(known), disguised[known]
-    request = _request(run, dataset.root, test, disguised, options, keep_relatives, left_out, progress)
+    in_a_learned_group = _in_a_group_named_since(test, run.manifest.only(TRAIN, VAL), dataset.named_groups)
+    request = _request(
+        run, dataset.root, test, disguised, in_a_learned_group, options, keep_relatives, left_out, progress
+    )
     return replace(request, passed_over=passed_over(dataset.root, request.candidates))
 
 
@@ -170,8 +173,8 @@ def request_folder_test(run: RunUnderTest, folder: Path | str, progress: Progres
     left_out: Counter[str] = Counter()
     for problem in selection.problems:
         left_out[problem.kind.replace("_", " ")] += problem.left_out
-    disguised = np.zeros(len(test), bool)
-    return _request(run, root, test, disguised, options, options.keeps_own_split_whole, left_out, progress)
+    none = np.zeros(len(test), bool)
+    return _request(run, root, test, none, none, options, options.keeps_own_split_whole, left_out, progress)
 
 
 def _request(
@@ -179,6 +182,7 @@ def _request(
     root: Path,
     test: Manifest,
     disguised: Array,
+    in_a_learned_group: Array,
     options: SplitOptions,
     keep_relatives: bool,
     left_out: Counter[str],
@@ -188,7 +192,7 @@ def _request(
         raise InputError(NO_TEST_SET)
     learned = run.manifest.only(TRAIN, VAL)
     relatives = None
-    related = _shares_a_group(test, learned, options)
+    related = in_a_learned_group | _shares_a_group(test, learned, options)
     if not options.finds_relatives:
         related |= find_identical(test, learned)
     else:
@@ -245,6 +249,12 @@ def _may_be_disguised(test: Manifest, today: Manifest, at_training: Manifest) ->
     new = unrecognisable(today, at_training).sum()
     most_may_be_the_gone_ones = gone >= new / 2
     return np.asarray(unrecognisable(test, at_training) & most_may_be_the_gone_ones)
+
+
+def _in_a_group_named_since(test: Manifest, learned: Manifest, named_groups: dict[str, str]) -> Array:
+    """A table may have been given its patients after the run."""
+    learned_groups = {named_groups[path] for path in learned.paths if path in named_groups}
+    return np.array([named_groups.get(path) in learned_groups for path in test.paths], bool)
 
 
 def _shares_a_group(test: Manifest, learned: Manifest, options: SplitOptions) -> Array:

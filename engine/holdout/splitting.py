@@ -11,7 +11,8 @@ from imgtui.engine.arrays import NO_PAIRS, Array
 from imgtui.engine.dataset.corrected import Corrected, apply_corrections, decided_and_added
 from imgtui.engine.dataset.corrections import CorrectionLog
 from imgtui.engine.dataset.dataset import Dataset
-from imgtui.engine.dataset.labels import LabelledFiles, UndecidedLabels
+from imgtui.engine.dataset.groups import named_groups
+from imgtui.engine.dataset.labels import LabelledFiles, UndecidedLabels, UnusedGroups
 from imgtui.engine.dataset.manifest import SPLITS, TEST, TRAIN, UNSPLIT, VAL, Manifest
 from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.dataset.places import existing_folder, label_source
@@ -35,7 +36,7 @@ from imgtui.engine.images.by_products import ShapeGuess
 from imgtui.engine.images.related.store import keep_descriptions
 from imgtui.engine.images.signatures import content_hash
 from imgtui.engine.progress import Progress, no_progress
-from imgtui.engine.text import some
+from imgtui.engine.text import as_flag, some
 
 # If more than this share of the held-out images have a relative in a lower split, leaving images out is no cure.
 MAX_LEAKING_SHARE = 0.2
@@ -60,7 +61,7 @@ def open_dataset(
     if given.get("labels"):
         given["labels"] = label_source(root, given["labels"])
     with locked_split(root), sharing_helpers():
-        stored, scanned = _load_and_scan(root, given, progress, on_listed, guess_shape)
+        stored, scanned = _load_and_scan(root, given, resplit, progress, on_listed, guess_shape)
         contents = _contents(stored)
         before = replace(stored, entries=stored.entries.copy()) if resplit is Resplit.UNUSED else None
         apply_options(stored, given, scanned.labelled.choices, resplit)
@@ -86,6 +87,7 @@ def open_dataset(
 def _load_and_scan(
     root: Path,
     given: Mapping[str, Any],
+    resplit: Resplit | None,
     progress: Progress,
     on_listed: Callable[[LabelledFiles], None] | None,
     guess_shape: ShapeGuess | None,
@@ -99,7 +101,7 @@ def _load_and_scan(
     if split_file(root).exists():
         stored = StoredSplit.load(split_file(root))
         scanned = scan(stored)
-        if scanned.labelled.has_unused_groups and not is_in_use(stored):
+        if scanned.labelled.unused_groups and (resplit or not is_in_use(stored)):
             scanned = scan(stored, has_a_split=False)
         return stored, scanned
     fresh = StoredSplit(root)
@@ -181,6 +183,7 @@ def _split(
     problems += [unused_fraction(split) for split in own_splits if f"{split}_fraction" in given]
     if "test" not in own_splits:
         problems += small_test_problems(manifest, stored)
+    refusal = refusal or _refusal_if_groups_are_unused(labelled.unused_groups)
     if refusal:
         problems.insert(0, Problem("leak", refusal))
     leaking = with_a_relative_below(np.where(placement.in_use, placement.splits, UNSPLIT), selection.kept_pairs())
@@ -196,6 +199,7 @@ def _split(
         unlabelled=labelled.unlabelled,
         corrected=corrected,
         shortcuts=shortcuts,
+        named_groups=named_groups(labelled, options),
         leaking_validation=int((leaking & (placement.splits == VAL)).sum()),
         refusal=refusal,
     )
@@ -231,6 +235,16 @@ def _refusal_if_leaking(entries: Array, selection: Selection) -> str | None:
     return (
         f"The stored split leaks: {leaking:,} of its {held_out:,} validation and test images have a related picture "
         "on another side, which inflates every score. Make a new split with `imgtui split DATA --restart`."
+    )
+
+
+def _refusal_if_groups_are_unused(unused: UnusedGroups | None) -> str | None:
+    if not unused:
+        return None
+    return (
+        f'{unused.table} gives each picture a "{unused.column}", and this split was made without that, so one can be '
+        f"on both sides. Make a new split with `imgtui split DATA --restart {as_flag('group_column', unused.column)}`. "
+        "If those are no groups, add --group-column none."
     )
 
 

@@ -53,7 +53,7 @@ class Settings:
     )
     pooling: str | None = setting(
         str,
-        "max: a transformer also reads its strongest patch, which keeps small details.",
+        "max helps a transformer to notice small details.",
         "mean|max",
         automatic=True,
         choices=("mean", "max"),
@@ -106,14 +106,14 @@ class Settings:
     )
     group_by: str | None = setting(
         str,
-        "Keep files together whose names capture the same text; `none` turns it off.",
+        "A pattern that finds the patient or place in each file's name, to keep those together. Or `none`.",
         "REGEX",
         group=Group.DATA,
         is_regex=True,
     )
     copies: str | None = setting(
         str,
-        "near: related pictures stay on one side. keep: leave your own split as it is. exact: only identical ones.",
+        "near keeps related pictures on one side. keep leaves your own split alone. exact finds only identical ones.",
         "near|keep|exact",
         group=Group.DATA,
         default="near",
@@ -151,7 +151,7 @@ class Settings:
     )
     group_column: str | None = setting(
         str,
-        "Keep rows together that agree in this column; `none` turns it off.",
+        "The table's column that names the patient or place, to keep those together. Or `none`.",
         "NAME",
         group=Group.DATA,
         automatic=True,

@@ -186,12 +186,41 @@ def test_patients_that_are_named_after_a_first_look_stay_on_one_side(data, had_a
     assert len({(number // 3, splits[file]) for number, file in enumerate(files)}) == 30
 
 
-def test_patients_that_are_named_after_a_run_are_the_first_problem(data):
+def test_patients_that_are_named_after_a_run_stop_further_runs_until_a_restart(data):
     splits = splits_by_path(engine.inspect(data))
     train_small(data)
     (data / "people.csv").write_text("file,patient\n" + "".join(f"{file},p{n // 3}\n" for n, file in enumerate(splits)))
     dataset = engine.inspect(data)
     assert splits_by_path(dataset) == splits
     assert "--restart --group-column patient" in dataset.problems[0].message
-    assert "leak" not in problems(engine.inspect(data, group_column="none"))
-    assert "leak" not in problems(engine.split(data, restart=True, group_column="patient"))
+    with pytest.raises(engine.InputError, match="on both sides"):
+        train_small(data)
+    restarted = engine.split(data, restart=True)
+    assert (restarted.options.group_column, restarted.refusal) == ("patient", None)
+
+
+def test_a_late_column_that_names_no_groups_can_be_dismissed(data):
+    paths = engine.inspect(data).manifest.paths
+    train_small(data)
+    (data / "people.csv").write_text("file,patient\n" + "".join(f"{file},p{n // 3}\n" for n, file in enumerate(paths)))
+    assert engine.inspect(data, group_column="none").refusal is None
+
+
+@pytest.mark.parametrize("had_a_table", [False, True])
+def test_a_test_leaves_out_patients_that_its_run_turns_out_to_have_learned_from(data, had_a_table):
+    files = sorted(str(file.relative_to(data)) for file in data.glob("*/*"))
+    if had_a_table:
+        (data / "people.csv").write_text("file,label\n" + "".join(f"{file},{file[:3]}\n" for file in files))
+    dataset, report = engine.inspect(data), train_small(data)
+    train, test = paths_in(dataset, "train"), paths_in(dataset, "test")
+    patient_of = {file: file for file in files} | {leaked: f"p{n}" for n in range(4) for leaked in (train[n], test[n])}
+    rows = (f"{file},{file[:3]},{patient_of[file]}\n" for file in files)
+    (data / "people.csv").write_text("file,label,patient\n" + "".join(rows))
+    assert engine.evaluate_test(report, confirm=True).result.manifest.paths == test[4:]
+
+
+def test_pictures_whose_patient_is_missing_are_named(data):
+    files = sorted(str(file.relative_to(data)) for file in data.glob("*/*"))
+    rows = (f"{file},{file[:3]},{f'p{number // 3}' if number >= 2 else ''}\n" for number, file in enumerate(files))
+    (data / "people.csv").write_text("file,label,patient\n" + "".join(rows))
+    assert problems(engine.inspect(data))["ungrouped"].paths == files[:2]

@@ -15,12 +15,11 @@ from imgtui.engine.dataset.label_sources.words import (
     split_named,
     split_of_folder,
 )
-from imgtui.engine.dataset.labels import LabelledFiles, Reading, UndecidedLabels
+from imgtui.engine.dataset.labels import LabelledFiles, Reading, UndecidedLabels, UnusedGroups
 from imgtui.engine.dataset.manifest import TRAIN, UNSPLIT
 from imgtui.engine.dataset.options import FOLDER_COLUMN, FOLDERS, NAMES, NONE, SplitOptions
-from imgtui.engine.dataset.problems import Problem
 from imgtui.engine.errors import InputError
-from imgtui.engine.text import as_flag, count, some
+from imgtui.engine.text import count, some
 
 DEEPEST_OFFERED = 3
 INNERMOST_FOLDER = "([^/]+)/[^/]+$"
@@ -65,12 +64,9 @@ class LabelReader:
         for rows in self._tables.found:
             covers_most = not rows.matched_by_number and 2 * len(rows.pictures) >= len(labelled.files)
             if covers_most and (name := columns.group_column(rows, len(set(labelled.class_names)))):
-                labelled.has_unused_groups = True
-                message = (
-                    f'{rows.title} gives each picture a "{name}", and this split was made without that, so one can be '
-                    f"on both sides. Make a new split: `imgtui split DATA --restart {as_flag('group_column', name)}`."
-                )
-                labelled.problems.append(Problem("leak", message))
+                paths = (self._listing.pictures[picture].path for picture in rows.pictures)
+                cells = dict(zip(paths, rows.columns[name], strict=True))
+                labelled.unused_groups = UnusedGroups(rows.title, name, cells)
                 break
         return labelled
 
