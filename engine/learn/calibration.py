@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from imgtui.engine.arrays import Array, stratified_sample
 from imgtui.engine.images.decode import Shape
 from imgtui.engine.learn import tensors
-from imgtui.engine.learn.cpu_layers import dot_products
+from imgtui.engine.learn.cpu_layers import linear
 from imgtui.engine.learn.examples import Examples
 from imgtui.engine.learn.inference import infer
 from imgtui.engine.learn.loader import Loader
@@ -158,7 +158,7 @@ def fit_calibrator(logits: Tensor, distances: Tensor, labels: Array, references:
 def _distance_to_nearest(features: Tensor, references: Tensor) -> Tensor:
     # This is torch's `normalize` without its `expand`, which would put the batch size into an exported graph.
     directions: Tensor = features / features.norm(dim=1, keepdim=True).clamp_min(1e-12)
-    return 1 - dot_products(directions, references).amax(dim=1)
+    return 1 - linear(directions, references).amax(dim=1)
 
 
 def _upper_limit(values: Tensor, share: float) -> float:

@@ -13,61 +13,41 @@ MAX_PATCH_VALUES = 2**21
 # by the square of the patches.
 MAX_UNFUSED_PATCHES = 256
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() == "x86_64"
-# oneDNN lays a linear layer's weights out for about this many rows of input.
-USUAL_ROWS = 2048
 
 
 class Linear(nn.Linear):
-    """torch gives a linear layer to MKL, which is slow on AMD. A frozen one goes to oneDNN, which is not."""
-
-    # The weights in oneDNN's layout, and what they were made from.
-    _packed: tuple[tuple[int, int, torch.dtype], Tensor] | None = None
-
     @classmethod
-    def like(cls, linear: nn.Linear) -> "Linear":
+    def like(cls, layer: nn.Linear) -> "Linear":
         """With the same tensors."""
-        layer = cls(linear.in_features, linear.out_features, device="meta")
-        layer.weight, layer.bias = linear.weight, linear.bias
-        return layer.train(linear.training)
+        ours = cls(layer.in_features, layer.out_features, device="meta")
+        ours.weight, ours.bias = layer.weight, layer.bias
+        return ours.train(layer.training)
 
     def forward(self, input: Tensor, *, gelu: bool = False) -> Tensor:
-        if not _suits_onednn(input, self.weight):
-            output = super().forward(input)
-            return nn.functional.gelu(output) if gelu else output
-        dtype = _dtype_of_products(self.weight)
-        # torch counts no changes to what a caller has made under `inference_mode`.
-        changes = 0 if self.weight.is_inference() else self.weight._version
-        source = (self.weight.data_ptr(), changes, dtype)
-        if not self._packed or self._packed[0] != source:
-            self._packed = source, torch.ops.mkldnn._reorder_linear_weight(self.weight.to(dtype), USUAL_ROWS)
-        bias = None if self.bias is None else self.bias.detach().to(dtype)
-        activation, approximation = ("gelu", "none") if gelu else ("none", "")
-        return torch.ops.mkldnn._linear_pointwise(  # type: ignore[no-any-return]
-            input.to(dtype), self._packed[1], bias, activation, [], approximation
-        )
-
-    def __getstate__(self) -> dict[str, Any]:
-        """oneDNN's tensors cannot be copied."""
-        return self.__dict__ | {"_packed": None}
+        return linear(input, self.weight, self.bias, gelu=gelu)
 
 
-def dot_products(rows: Tensor, others: Tensor) -> Tensor:
-    """`rows @ others.T`, by oneDNN where it can be."""
-    if not _suits_onednn(rows, others):
-        return rows @ others.T
-    return torch.ops.mkldnn._linear_pointwise(rows, others, None, "none", [], "")  # type: ignore[no-any-return]
-
-
-def _suits_onednn(input: Tensor, weight: Tensor) -> bool:
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None, *, gelu: bool = False) -> Tensor:
+    """torch gives this to MKL, which is slow on AMD. Without gradients it runs in oneDNN, as a 1×1 convolution."""
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weight.dtype
     needs_gradient = input.requires_grad or weight.requires_grad
-    if not HAS_ONEDNN or not input.is_cpu or needs_gradient or torch.compiler.is_exporting():
-        return False
-    dtype = _dtype_of_products(weight)
-    return dtype == torch.float32 or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    if needs_gradient or not input.is_cpu or not _onednn_takes(dtype) or torch.compiler.is_exporting():
+        output = nn.functional.linear(input, weight, bias)
+        return nn.functional.gelu(output) if gelu else output
+    rows = input.to(dtype).reshape(len(input) if input.ndim > 2 else 1, -1, 1, input.shape[-1]).permute(0, 3, 1, 2)
+    filters, biases = weight.to(dtype)[:, :, None, None], None if bias is None else bias.detach().to(dtype)
+    padding, stride, dilation, groups = [0, 0], [1, 1], [1, 1], 1
+    activation: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
+    output = torch.ops.mkldnn._convolution_pointwise(
+        rows, filters, biases, padding, stride, dilation, groups, *activation
+    )
+    return output.permute(0, 2, 3, 1).reshape(*input.shape[:-1], len(weight))
 
 
-def _dtype_of_products(weight: Tensor) -> torch.dtype:
-    return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weight.dtype
+def _onednn_takes(dtype: torch.dtype) -> bool:
+    if dtype == torch.bfloat16:
+        return HAS_ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return HAS_ONEDNN and dtype == torch.float32
 
 
 class Pool(nn.MaxPool2d):

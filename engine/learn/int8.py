@@ -7,8 +7,8 @@ not depend on the others in its batch.
 import torch
 from torch import Tensor, nn
 
-from imgtui.engine.learn.cpu_layers import USUAL_ROWS
-
+# oneDNN lays the weights out for about this many tokens at a time.
+USUAL_ROWS = 2048
 # Weights get seven bits, because AVX2 adds each two products in sixteen.
 LARGEST_WEIGHT = 63
 # The byte that stands for zero. GELU gives nothing below LOWEST_GELU, so its outputs need few bytes below that.

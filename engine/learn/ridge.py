@@ -13,7 +13,7 @@ from torch import Tensor
 
 from imgtui.engine.arrays import Array, in_batches, stratified_sample
 from imgtui.engine.images.row_cache import Rows
-from imgtui.engine.learn.cpu_layers import dot_products
+from imgtui.engine.learn.cpu_layers import linear
 from imgtui.engine.learn.data import TrainData
 from imgtui.engine.learn.devices import Device, full_precision
 from imgtui.engine.learn.networks import Classifier
@@ -80,7 +80,7 @@ def cross_validate(
     targets = torch.nn.functional.one_hot(torch.from_numpy(labels)).float()
     log_shares = targets.mean(dim=0).log()
     weights = torch.from_numpy(class_weights(labels)[labels] if balance else np.ones(len(labels)))
-    kernel = dot_products(inputs, inputs)
+    kernel = linear(inputs, inputs)
     left_out = {penalty: _left_out(kernel, targets, groups, penalty) for penalty in PENALTIES}
 
     def probabilities(penalty: float, sharpness: float, prior_weight: float) -> Tensor:
@@ -124,9 +124,7 @@ def fit_head(
     # The two forms have one solution. The first solves for each image, and the second for each feature.
     if len(rows) <= sum(widths):
         inputs, targets = inputs_and_targets(rows)
-        solution = inputs.T @ torch.cholesky_solve(
-            targets, penalised_factor(dot_products(inputs, inputs), best.penalty)
-        )
+        solution = inputs.T @ torch.cholesky_solve(targets, penalised_factor(linear(inputs, inputs), best.penalty))
     else:
         size = sum(widths) + 1
         gram = torch.zeros(size, size, device=device.torch_device)

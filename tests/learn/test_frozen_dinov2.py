@@ -1,6 +1,5 @@
 """Our own form of the default backbone, against timm's."""
 
-import copy
 
 import pytest
 import timm
@@ -61,19 +60,14 @@ def test_its_configuration_is_timms():
     assert vars(CONFIG) == {name: getattr(theirs, name) for name in vars(CONFIG)}
 
 
-@torch.no_grad()
-def test_a_frozen_linear_layer_follows_weights_that_are_loaded_after_its_first_use():
-    layer, other, inputs = Linear(8, 4).requires_grad_(False), torch.nn.Linear(8, 4), torch.randn(2, 3, 8)
-    layer(inputs)
-    layer.load_state_dict(other.state_dict())
-    torch.testing.assert_close(layer(inputs), other(inputs))
-    torch.testing.assert_close(copy.deepcopy(layer)(inputs), other(inputs))
-
-
+@pytest.mark.parametrize("shape", [(1, 8), (5, 8), (2, 1, 8), (2, 3, 8), (2, 3, 4, 8)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
 @torch.inference_mode()
-def test_a_frozen_linear_layer_can_be_made_in_inference_mode():
-    layer, inputs = Linear(8, 4).requires_grad_(False), torch.randn(2, 8)
-    torch.testing.assert_close(layer(inputs), inputs @ layer.weight.T + layer.bias)
+def test_a_frozen_linear_layer_gives_torchs_answers(shape, dtype):
+    theirs, inputs = torch.nn.Linear(8, 4, dtype=dtype).requires_grad_(False), torch.randn(shape, dtype=dtype)
+    torch.testing.assert_close(Linear.like(theirs)(inputs), theirs(inputs), atol=0.02, rtol=0)
+    expected = torch.nn.functional.gelu(theirs(inputs))
+    torch.testing.assert_close(Linear.like(theirs)(inputs, gelu=True), expected, atol=0.02, rtol=0)
 
 
 @pytest.mark.skipif(not HAS_ONEDNN, reason="needs oneDNN")
