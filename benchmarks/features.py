@@ -1,13 +1,16 @@
-"""Every feature through each interface: small | photos PHOTOS | tenfold PHOTOS... | tiny"""
+"""Every feature through each interface: tiny | photos PHOTOS...
+
+Each makes a dataset of its own, and one that is ten times as large.
+"""
 
 import itertools
+import shutil
 import statistics
 import tempfile
 import time
 import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +19,15 @@ from PIL import Image
 
 from imgtui import engine
 from imgtui.engine.recipes.settings import Settings
-from imgtui.tui.standin import standin_folder
 
 # A person looks at a form or a dialog for this long, and that is not timed.
 READING = 3
-CROPS = 25_000
+TINY_PICTURES, CROPS = 1200, 500
 Times = dict[str, float]
 
 
 def by_command(data: Path, settings: dict, scratch: Path) -> Times:
-    flags = Settings.of(settings).flags().split()
+    flags, file = Settings.of(settings).flags().split(), min(data.glob("train/*/*"))
     steps = {
         "read, cold": ("inspect", data),
         "read, warm": ("inspect", data),
@@ -36,10 +38,13 @@ def by_command(data: Path, settings: dict, scratch: Path) -> Times:
         "report": ("report", "last"),
         "page": ("report", "last", "--html", scratch / "page.html"),
         "suspects": ("suspects", "last"),
+        "threshold": ("threshold", "last", "--positive", file.parent.name, "--recall", "80%"),
         "test": ("test", "last", "--yes"),
         "predict a folder": ("predict", "last", data / "test", "--csv"),
         "predict one file": ("predict", "last", next(data.glob("test/*/*"))),
+        "heat map": ("explain", "last", next(data.glob("test/*/*")), "--out", scratch / "maps"),
         "export": ("export", "last", scratch / "export"),
+        "label": ("label", data, "--exclude", file),
     }
     return {name: timed(IMGTUI, *words).seconds for name, words in steps.items()}
 
@@ -61,9 +66,12 @@ def by_python(data: Path, settings: dict, scratch: Path) -> Times:
         "compare": lambda: engine.compare("first", "last"),
         "report": lambda: engine.report("last").to_json(mistakes=True),
         "suspects": lambda: engine.suspects("last"),
+        "threshold": lambda: engine.threshold("last", positive=file.parent.name, recall=0.8),
         "test": lambda: engine.evaluate_test("last", confirm=True),
         "predict a folder": predict,
+        "heat map": lambda: engine.explain("last", file, out=scratch / "maps"),
         "export": lambda: engine.export("last", scratch / "export"),
+        "label": lambda: engine.label(data, min(data.glob("train/*/*")), None),
     }
     times = {}
     for name, step in steps.items():
@@ -88,6 +96,7 @@ def by_dashboard(data: Path, settings: dict, scratch: Path) -> Times:
         "report": (["\x1b", "3"], "Balanced accuracy"),
         "page": (["e", "p", "\r"], "Wrote"),
         "suspects": (["s"], "may be wrong"),
+        "threshold": (["\x1b", "o"], "Not kept yet"),
         "test": (["\x1b", "4", "t", "y"], "Looked at once"),
         "predict a folder": (["i", "/", f"{data}/test\r", "\r"], "pictures in test"),
         "export": (["\x1b", "e", "m", "\r"], "Exported"),
@@ -118,19 +127,32 @@ def table(data: Path, **settings: object) -> None:
     print(f"  a bare forward pass over the {images:,} test images: {bare:.2f} s", flush=True)
 
 
-def tenfold(*folders: Path) -> None:
+def tiny() -> None:
+    """Fashion-MNIST's last pictures, in all ten classes."""
+    for count in (TINY_PICTURES, 10 * TINY_PICTURES):
+        with tempfile.TemporaryDirectory() as root:
+            for split, share in (("train", 0.8), ("test", 0.2)):
+                for source in (fashion() / split).glob("*/"):
+                    (folder := Path(root, f"fashion-{count}", split, source.name)).mkdir(parents=True)
+                    for file in sorted(source.iterdir())[-round(share * count / 10) :]:
+                        shutil.copy(file, folder)
+            table(Path(root, f"fashion-{count}"))
+
+
+def photos(*folders: Path) -> None:
     """Seeded crops of training photos, for their number alone. The quickest backbone hides our own work least."""
-    with tempfile.TemporaryDirectory() as root:
-        random, files = np.random.default_rng(0), [file for each in folders for file in sorted(each.glob("train/*/*"))]
-        for number, file in zip(range(CROPS), itertools.cycle(files)):
-            with Image.open(file) as photo:
-                box = (random.uniform(0, 0.25, 4) + np.array([0, 0, 0.75, 0.75])) * (photo.size * 2)
-                folder = Path(root, "crops", "test" if random.random() < 0.2 else "train", file.parent.name)
-                folder.mkdir(parents=True, exist_ok=True)
-                photo.resize(photo.size, box=tuple(box)).save(folder / f"{number}.jpg", quality=90)
-        table(Path(root, "crops"), model="mobilenet")
+    random = np.random.default_rng(0)
+    files = random.permutation([file for each in folders for file in sorted(each.glob("train/*/*"))])
+    for count in (CROPS, 10 * CROPS):
+        with tempfile.TemporaryDirectory() as root:
+            for number, file in zip(range(count), itertools.cycle(files)):
+                with Image.open(file) as photo:
+                    box = (random.uniform(0, 0.25, 4) + np.array([0, 0, 0.75, 0.75])) * (photo.size * 2)
+                    folder = Path(root, f"crops-{count}", "test" if number % 5 == 0 else "train", file.parent.name)
+                    folder.mkdir(parents=True, exist_ok=True)
+                    photo.resize(photo.size, box=tuple(box)).save(folder / f"{number}.jpg", quality=90)
+            table(Path(root, f"crops-{count}"), model="mobilenet")
 
 
 if __name__ == "__main__":
-    small = partial(table, standin_folder())
-    run_parts({"small": small, "photos": table, "tenfold": tenfold, "tiny": lambda: table(fashion())})
+    run_parts({"tiny": tiny, "photos": photos})

@@ -1,29 +1,39 @@
-"""Remake the README's picture from a real run on the stand-in: python docs/screenshot.py"""
+"""Remake the README's picture from a real run: xvfb-run -s "-screen 0 1600x1200x24" python docs/screenshot.py CLOTHING
 
-import asyncio
+It needs xterm, xdotool and ImageMagick.
+"""
+
 import os
-import re
+import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 from imgtui import engine
-from imgtui.tui.app import Dashboard
-from imgtui.tui.standin import standin_folder
+
+IMGTUI = str(Path(sys.executable).with_name("imgtui"))
+XTERM_WITH_SIXEL = ["xterm", "-ti", "vt340", "-xrm", "*numColorRegisters: 1024", "-tn", "xterm-256color"]
+LOOKS = ["-fa", "DejaVu Sans Mono", "-fs", "11", "-geometry", "110x24+0+0"]
+SECONDS_TO_DRAW = 3
 
 
-async def take() -> str:
-    engine.evaluate_test(engine.train(standin_folder(), name="first"), confirm=True)
-    dashboard = Dashboard(standin_folder())
-    async with dashboard.run_test(size=(104, 32)) as pilot:
-        await pilot.pause(2)
-        await pilot.press("4")
-        await pilot.pause(2)
-        return dashboard.export_screenshot(simplify=True)
+def take(picture: Path) -> None:
+    """Screen 3 opens with the cursor on the commonest mistake."""
+    with subprocess.Popen([*XTERM_WITH_SIXEL, *LOOKS, "-e", IMGTUI, "attach", "last"]) as xterm:
+        search = ["xdotool", "search", "--sync", "--onlyvisible", "--pid", str(xterm.pid)]
+        window = subprocess.check_output(search, text=True).split()[0]
+        subprocess.run(["xdotool", "windowfocus", window], check=True)
+        for key in ("3", "Return"):
+            time.sleep(SECONDS_TO_DRAW)
+            subprocess.run(["xdotool", "key", key], check=True)
+        time.sleep(SECONDS_TO_DRAW)
+        subprocess.run(["import", "-window", window, "-strip", picture], check=True)
+        xterm.terminate()
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home:
-        os.environ["IMGTUI_HOME"] = home
-        # Without its web fonts, the picture loads nothing from anywhere.
-        picture = re.sub(r"@font-face \{.*?\}", "", asyncio.run(take()), flags=re.DOTALL)
-    Path(__file__).with_name("report.svg").write_text(picture, encoding="utf-8")
+        os.environ |= {"IMGTUI_HOME": home, "COLORTERM": "truecolor", "LANG": "C.UTF-8"}
+        engine.train(sys.argv[1], name="clothing")
+        take(Path(__file__).with_name("mistakes.png"))
