@@ -1,4 +1,4 @@
-"""Training against its peers: standin | pretrained | fashion | photos DATA... | memory | gpu [PHOTOS]"""
+"""Against its peers: standin | pretrained | fashion | fashion_default | photos DATA... | memory | gpu [PHOTOS]"""
 
 import resource
 import sys
@@ -24,7 +24,7 @@ def tested(run: Timed) -> str:
     return f"test {test['accuracy']:.1%} ({test['interval'][0]:.1%}–{test['interval'][1]:.1%}) of {test['n']}"
 
 
-def against_the_usual_loop(data: Path, recipe: tuple[object, ...], times: int) -> Timed:
+def against_the_usual_loop(data: Path, recipe: tuple[object, ...], times: int) -> None:
     loops = [partial(peer, "usual_loop", data, *recipe, "--workers", workers) for workers in (0, 2)]
     ours, *theirs = middle(times, partial(cold, data, *REFERENCE, *recipe, "--device", "cpu"), *loops)
     usual = min(theirs, key=epoch_seconds)
@@ -35,7 +35,6 @@ def against_the_usual_loop(data: Path, recipe: tuple[object, ...], times: int) -
         f"Validation {best(usual)} and {best(ours)}.",
     )
     ratio("the whole command", min(each.seconds for each in theirs), ours.seconds)
-    return usual
 
 
 def standin() -> None:
@@ -54,9 +53,12 @@ def standin_pretrained() -> None:
 
 
 def on_fashion() -> None:
-    usual = against_the_usual_loop(fashion(), ("--epochs", 5, "--batch-size", 128), 1)
+    against_the_usual_loop(fashion(), ("--epochs", 2, "--batch-size", 128), 1)
+
+
+def fashion_default() -> None:
     ours = cold(fashion(), "--evaluate-test", "--device", "cpu")
-    ratio("five usual epochs, against the whole default command", epoch_seconds(usual), ours.seconds, tested(ours))
+    print(f"{tested(ours)} in {ours.seconds:.0f} s")
 
 
 def photos(*folders: Path) -> None:
@@ -154,6 +156,7 @@ if __name__ == "__main__":
             "standin": standin,
             "pretrained": standin_pretrained,
             "fashion": on_fashion,
+            "fashion_default": fashion_default,
             "photos": photos,
             "memory": memory,
             "gpu": gpu,

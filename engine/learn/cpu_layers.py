@@ -41,7 +41,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None, *, gelu: b
     output = torch.ops.mkldnn._convolution_pointwise(
         rows, filters, biases, padding, stride, dilation, groups, *activation
     )
-    return output.permute(0, 2, 3, 1).reshape(*input.shape[:-1], len(weight))
+    return output.permute(0, 2, 3, 1).reshape(*input.shape[:-1], len(weight))  # type: ignore[no-any-return]
 
 
 def _onednn_takes(dtype: torch.dtype) -> bool:

@@ -50,7 +50,9 @@ class EarlyFigure:
     def embed(self, embedder: Embedder) -> None:
         """It fills the cache with the features of the training and validation rows, and leaves the model as it is."""
         data = embedder.data
-        train, val = (_in_reading_order(rows, data.labels) for rows in (data.train_rows, data.val_rows))
+        train, val = (
+            _in_reading_order(rows, data.labels, data.exact_rows) for rows in (data.train_rows, data.val_rows)
+        )
         to_read = round(embedder.share_not_cached(np.concatenate([train, val])) * (len(train) + len(val)))
         to_read *= len(embedder.model.body.widths)  # Joined backbones read them one after another.
         reader = replace(embedder, progress=_one_bar(embedder, to_read))
@@ -78,9 +80,13 @@ class EarlyFigure:
         return PartialModel(recipe, calibrated, len(train), validation)
 
 
-def _in_reading_order(rows: Array, labels: Array) -> Array:
-    """One image of each class comes first, so that no head lacks a rare class."""
+def _in_reading_order(rows: Array, labels: Array, exact_rows: Array) -> Array:
+    """One image of each class comes first, so that no head lacks a rare class.
+
+    Those that are read in float32 come next. A few of them in each share would each cost a padded batch.
+    """
     rows = rows[stratified_order(labels[rows])]
+    rows = rows[np.argsort(~np.isin(rows, exact_rows), kind="stable")]
     _, first_of_each = np.unique(labels[rows], return_index=True)
     return np.concatenate([rows[first_of_each], np.delete(rows, first_of_each)])
 

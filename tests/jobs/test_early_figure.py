@@ -41,9 +41,10 @@ def test_estimates_grow_in_both_counts_and_never_become_the_runs_figure(data, ba
 
 def test_the_first_share_has_every_class_however_rare():
     labels = np.repeat([0, 1, 2], [500, 100, 1])
-    order = early_figure._in_reading_order(np.arange(len(labels)), labels)
+    order = early_figure._in_reading_order(np.arange(len(labels)), labels, exact_rows=np.array([7, 8, 9]))
     assert sorted(order) == list(range(len(labels)))
     assert set(labels[order[:3]]) == {0, 1, 2}
+    assert {7, 8, 9} <= set(order[:5])
     assert 15 <= (labels[order[:100]] == 1).sum() <= 18
 
 

@@ -1,6 +1,5 @@
 """Our own form of the default backbone, against timm's."""
 
-
 import pytest
 import timm
 import torch
