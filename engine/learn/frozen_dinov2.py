@@ -1,6 +1,6 @@
 """The default backbone: DINOv2-small, frozen, in a form that does less.
 
-In its last two blocks only the class token goes on, which saves a sixth of the arithmetic. And it is built without
+In its last block only the class token goes on, which saves a twelfth of the arithmetic. And it is built without
 timm, whose import takes longer than torch's own. Its tensors have timm's names.
 """
 
@@ -29,14 +29,14 @@ CONFIG = SimpleNamespace(
     license="apache-2.0",
 )
 WIDTH, HEADS, BLOCKS, PATCH = 384, 6, 12, 14
-BLOCKS_READ, CLASS_TOKEN_BLOCKS = 4, 2
+BLOCKS_READ = 4
 ATTENTION_SCALE = (WIDTH // HEADS) ** -0.5
 
 
 class FrozenDinov2(Body):
-    """The class token of each of the last four blocks, and the mean patch of the first two of those."""
+    """The class token of each of the last four blocks, and the mean patch of all those but the last."""
 
-    features = (2 * BLOCKS_READ - CLASS_TOKEN_BLOCKS) * WIDTH
+    features = (2 * BLOCKS_READ - 1) * WIDTH
     takes_int8 = HAS_ONEDNN
 
     def __init__(self, shape: Shape, weights: Tensors | None) -> None:
@@ -55,7 +55,7 @@ class FrozenDinov2(Body):
 
     def in_int8(self) -> Callable[[Tensor], Tensor]:
         quantised = copy.deepcopy(self)
-        for block in list(quantised.net.blocks)[:-CLASS_TOKEN_BLOCKS]:
+        for block in list(quantised.net.blocks)[:-1]:
             for name, layer in list(block.named_modules()):
                 if isinstance(layer, Linear):
                     block.set_submodule(name, Int8Linear(layer, after_gelu=name == "mlp.fc2"))
@@ -68,14 +68,11 @@ class FrozenDinov2(Body):
         for block in blocks[:-BLOCKS_READ]:
             tokens = block(tokens)
         read = []
-        for block in blocks[-BLOCKS_READ:-CLASS_TOKEN_BLOCKS]:
+        for block in blocks[-BLOCKS_READ:-1]:
             tokens = block(tokens)
             normalised = net.norm(tokens)
             read += [normalised[:, :1], normalised[:, 1:].mean(dim=1, keepdim=True)]
-        class_token, patches = tokens[:, :1], tokens[:, 1:]
-        for block in blocks[-CLASS_TOKEN_BLOCKS:]:
-            class_token = block(class_token, patches)
-            read.append(net.norm(class_token))
+        read.append(net.norm(blocks[-1](tokens, class_token_only=True)))
         return torch.cat(read, dim=1).flatten(1)
 
 
@@ -105,12 +102,11 @@ class _Block(nn.Module):
         self.mlp = nn.ModuleDict({"fc1": Linear(WIDTH, 4 * WIDTH), "fc2": Linear(4 * WIDTH, WIDTH)})
         self.norm2, self.ls2 = _layer_norm(), _LayerScale()
 
-    def forward(self, tokens: Tensor, patches: Tensor | None = None) -> Tensor:
-        """If `patches` are given, `tokens` is the class token alone. It sees them, and they stay as they are."""
-        if patches is None:
-            attended = self.attn(self.norm1(tokens))
+    def forward(self, tokens: Tensor, *, class_token_only: bool = False) -> Tensor:
+        if class_token_only:
+            tokens, attended = tokens[:, :1], self.attn.of_first_token(self.norm1(tokens))
         else:
-            attended = self.attn.of_first_token(self.norm1(torch.cat([tokens, patches], dim=1)))
+            attended = self.attn(self.norm1(tokens))
         tokens = torch.addcmul(tokens, attended, self.ls1.gamma)
         hidden = self.mlp["fc1"](self.norm2(tokens), gelu=True)
         return torch.addcmul(tokens, self.mlp["fc2"](hidden), self.ls2.gamma)

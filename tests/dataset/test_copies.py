@@ -55,7 +55,7 @@ def test_near_copies_of_noise_with_random_labels_score_at_chance(tmp_path):
         (path.partition("_")[0], split) for path, split in splits_by_path(engine.inspect(root)).items()
     }
     assert len(pictures_and_splits) == 40
-    score = engine.evaluate_test(train(root, epochs=3), confirm=True).result.score
+    score = engine.evaluate_test(train(root, model="cnn", epochs=3), confirm=True).result.score
     assert score.n == 80
     assert score.groups == 8
     assert not score.beats_chance

@@ -29,16 +29,15 @@ def timms_network():
 def by_timms_blocks(net, pictures):
     tokens, read = net._pos_embed(net.patch_embed(pictures)), []
     for number, block in enumerate(net.blocks, 1):
-        output = block(tokens)
-        tokens = output if number <= 10 else torch.cat([output[:, :1], tokens[:, 1:]], dim=1)
+        tokens = block(tokens)
         if number >= 9:
             read.append(net.norm(tokens)[:, 0])
-        if number in (9, 10):
+        if number in (9, 10, 11):
             read.append(net.norm(tokens)[:, 1:].mean(dim=1))
     return torch.cat(read, dim=1)
 
 
-def test_its_features_are_timms_with_the_patches_held_still_in_the_last_two_blocks(timms_network):
+def test_its_features_are_timms_without_the_last_blocks_patches(timms_network):
     pictures = torch.randn(2, 3, SHAPE.height, SHAPE.width)
     expected = by_timms_blocks(timms_network, pictures)
     body = FrozenDinov2(SHAPE, timms_network.state_dict())
