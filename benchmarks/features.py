@@ -128,7 +128,7 @@ def table(data: Path, **settings: object) -> None:
 
 
 def tiny() -> None:
-    """Fashion-MNIST's last pictures, in all ten classes."""
+    """Fashion-MNIST's last pictures, in all ten classes. Few epochs hide our own work least."""
     for count in (TINY_PICTURES, 10 * TINY_PICTURES):
         with tempfile.TemporaryDirectory() as root:
             for split, share in (("train", 0.8), ("test", 0.2)):
@@ -136,7 +136,7 @@ def tiny() -> None:
                     (folder := Path(root, f"fashion-{count}", split, source.name)).mkdir(parents=True)
                     for file in sorted(source.iterdir())[-round(share * count / 10) :]:
                         shutil.copy(file, folder)
-            table(Path(root, f"fashion-{count}"))
+            table(Path(root, f"fashion-{count}"), model="scratch", epochs=3)
 
 
 def photos(*folders: Path) -> None:

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -5,6 +6,8 @@ import pytest
 
 # Two test processes share the cores, so more threads would gain nothing.
 os.environ["OMP_NUM_THREADS"] = "1"
+# As in imgtui's own processes. By default, torch's objects would be searched for cycles again and again.
+gc.set_threshold(100_000)
 # The other tests expect the CPU's choices and exact figures, so the `gpu` ones run apart.
 GPUS = os.environ.get("IMGTUI_TEST_GPUS", "")
 os.environ["CUDA_VISIBLE_DEVICES"] = GPUS

@@ -40,7 +40,7 @@ EXAMPLE_WITHOUT_TORCH = "import runpy, sys; sys.modules.update(torch=None, imgtu
 def test_every_way_of_asking_gives_the_measured_answers(tmp_path, backbones, home, backbone, tune, pictures):
     # The fifth class is drawn like the first, so that some predictions are close calls.
     root = make_classes(tmp_path / "d", dict.fromkeys("abcde", 20), **pictures)
-    settings = {"model": backbones[backbone], "tune": tune, "size": 48} if backbone else {}
+    settings = {"model": backbones[backbone], "tune": tune, "size": 48} if backbone else {"model": "scratch"}
     report = train(root, epochs=3, **settings)
     measured = report.validation
     paths = [measured.root / path for path in measured.manifest.paths]

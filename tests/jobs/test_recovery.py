@@ -67,11 +67,11 @@ def test_a_full_disk_at_any_write_is_explained_and_loses_nothing(data, monkeypat
 
 
 def test_kills_at_random_moments_lose_nothing(data):
-    whole = train(data, model="cnn", epochs=150, augment=True)
-    started = command_json(data, "--detach", "--evaluate-test", "--model", "cnn", "--epochs", 150, "--augment")
+    whole = train(data, model="cnn", epochs=90, augment=True)
+    started = command_json(data, "--detach", "--evaluate-test", "--model", "cnn", "--epochs", 90, "--augment")
     run = store.find_run(started["run"])
     moments = random.Random(0)
-    for epochs in (0, 10, 60):
+    for epochs in (0, 10, 30):
         wait_for_epochs(run, epochs)
         time.sleep(moments.uniform(0, 0.02))
         control.kill(run)

@@ -60,7 +60,7 @@ def test_auto_leaves_a_backbone_that_is_blind_to_mirroring(tmp_path, backbones, 
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: backbones["resnet"])
     monkeypatch.setitem(catalog.PRETRAINED, "dinov2", catalog.Pretrained("test_resnet.r160_in1k", 1, 0, ""))
     monkeypatch.setattr(Embedder, "features", random_features)
-    report = train(make_arrows(tmp_path / "d", size=96, count=40), size=32)
+    report = train(make_arrows(tmp_path / "d", size=96, count=40), size=32, epochs=5)
     assert report.state.recipe.model == "scratch"
     assert report.validation.score.accuracy == 1
     assert "mixes up" in report.state.recipe.why

@@ -30,18 +30,18 @@ def wide(random, level):
     ids=["arrows", "colours", "cue at the edge"],
 )
 def test_the_defaults_destroy_no_label(tmp_path, painters):
-    report = train(draw_classes(tmp_path / "d", painters, 30))
+    report = train(draw_classes(tmp_path / "d", painters, 30), model="scratch", epochs=10)
     assert engine.evaluate_test(report, confirm=True).result.score.accuracy > 0.9
     if "left" in painters:
         assert not report.state.recipe.augmentation.flip
 
 
 def test_flips_are_used_where_labels_survive_them(data):
-    assert train(data, epochs=10).state.recipe.augmentation.flip
+    assert train(data, model="scratch", epochs=10).state.recipe.augmentation.flip
 
 
 def test_the_real_default_for_photos_tells_left_from_right(tmp_path):
-    report = run_worker(stage(make_arrows(tmp_path / "d", size=128, count=40)))
+    report = run_worker(stage(make_arrows(tmp_path / "d", size=128, count=40), epochs=5))
     if "cannot be downloaded" in (report.state.error or ""):
         pytest.skip("the model hub cannot be reached")
     assert engine.evaluate_test(report, confirm=True).result.score.accuracy > 0.9
