@@ -72,6 +72,8 @@ def short_dinov2(tmp_path, monkeypatch):
 
     torch.manual_seed(0)
     net = timm.create_model("vit_small_patch14_dinov2", depth=4, img_size=56, init_values=1.0)
+    for parameter in net.parameters():  # An export would merge equal tensors, which no trained network has.
+        parameter.data += 0.01 * torch.randn_like(parameter)
     save_file(net.state_dict(), file := tmp_path / "dinov2.safetensors")
     monkeypatch.setattr("imgtui.engine.learn.frozen_dinov2.BLOCKS", 4)
     monkeypatch.setattr("imgtui.engine.learn.hub.download", lambda *_: (file, "digest"))
