@@ -145,6 +145,8 @@ class _Attention(nn.Module):
 
         That makes one product for each head in place of one for each token. The keys' bias cancels in the softmax.
         """
+        if torch.compiler.is_exporting():  # OpenCV 4 cannot take the weights apart.
+            return self.forward(tokens)[:, :1]
         query_weight, key_weight, value_weight = self.qkv.weight.chunk(3)
         query_bias, _, value_bias = self.qkv.bias.chunk(3)
         query_by_head = functional.linear(tokens[:, :1], query_weight, query_bias) * self.head_mask
