@@ -78,9 +78,7 @@ def by_training_images(accuracies: Mapping[int, float], all_images: int) -> Grap
     x_ticks = {float(tick): f"{tick:,}" for tick in (0, all_images // 2, all_images)}
     y_ticks = _labelled(round_ticks(min(min(percents), max(percents) - 2), max(percents), about=4))
     line = Line("validation", points, marks_points=True)
-    return Graph(
-        "The points before the last are provisional", "training images", "accuracy %", [line], x_ticks, y_ticks
-    )
+    return Graph("Validation", "training images", "accuracy %", [line], x_ticks, y_ticks)
 
 
 def by_epoch(title: str, y_label: str, training: Sequence[float | None], validation: Sequence[float | None]) -> Graph:

@@ -2,8 +2,9 @@
 
 import shutil
 import threading
+import time
 
-from driving import command, paths_in, train_small, wait_for
+from driving import command, paths_in, stage, train_small, wait_for
 from keyboard_user import dashboard
 from pictures import make_classes, save, scene
 from planted import crops_of, plant, textured
@@ -11,7 +12,11 @@ from planted import crops_of, plant, textured
 from imgtui import engine
 from imgtui.engine.dataset import families
 from imgtui.engine.dataset.manifest import TRAIN, VAL
+from imgtui.engine.jobs.active_run import ActiveRun
+from imgtui.engine.metrics.estimate import Estimate
+from imgtui.engine.metrics.score import Headline
 from imgtui.engine.runs import control, events, store
+from imgtui.engine.runs.events import Ended
 from imgtui.tui import tiles
 
 
@@ -330,3 +335,18 @@ async def test_narrow_headings_leave_out_the_words_that_all_classes_share(tmp_pa
     async with dashboard(run=train_small(root).run.id) as user:
         await user.sees("Finished")
         await user.types("3", "crack crumb cut recall")
+
+
+async def test_a_provisional_figure_is_shown_and_its_run_can_be_stopped(data, monkeypatch):
+    asked_to_stop = []
+    monkeypatch.setattr(control, "ask_to_stop", asked_to_stop.append)  # The worker is this process.
+    worker = ActiveRun(stage(data))
+    try:
+        worker.log(Estimate(12, Headline(n=10, right=8, interval=(0.49, 0.94), balanced_accuracy=0.8)))
+        async with dashboard(run=worker.run.id) as user:
+            await user.sees("Provisional accuracy is 80.0 % (49.0–94.0, 10), after 12 training images", "x stop")
+            await user.types("x", "measured on all of validation")
+        assert [run.id for run in asked_to_stop] == [worker.run.id]
+    finally:
+        worker.end(Ended("stopped", time.time()))
+        worker.release()

@@ -90,7 +90,6 @@ class Monitor(Vertical):
             is_frozen = state.recipe is not None and state.recipe.tune == "head"
             shows_estimates = bool(state.estimates) and (is_frozen or not state.epochs)
             self.set_class(shows_estimates, "estimates")
-            self.set_class(shows_estimates and not state.epochs, "no-epochs")
             if shows_estimates:
                 self._draw_estimates(state)
             else:
@@ -157,7 +156,8 @@ class Monitor(Vertical):
         accuracies = {estimate.learned: estimate.headline.accuracy for estimate in state.estimates}
         if state.validation:
             accuracies[state.learned_partway or all_images] = state.validation.accuracy
-        self.query_one(Plot).show(graphs.by_training_images(dict(sorted(accuracies.items())), all_images))
+        graph = graphs.by_training_images(dict(sorted(accuracies.items())), all_images)
+        self.query_one(Plot).show(graph, "provisional but for the last point" if state.validation else "provisional")
 
     def _draw_curves(self, state: RunState) -> None:
         epochs = state.epochs
@@ -205,7 +205,8 @@ class Monitor(Vertical):
         follows_newest = is_another_run or table.cursor >= table.length - 1
         cursor = len(epochs) - 1 if follows_newest else table.cursor
         table.border_title = text(phrases.kept_epoch(state))
-        table.styles.max_height = max(len(epochs), state.recipe.epochs if state.recipe else 1) + FRAME_HEIGHT
+        planned = state.recipe.epochs if state.recipe and not state.learned_partway else 1
+        table.styles.max_height = max(len(epochs), planned) + FRAME_HEIGHT
         table.fill(len(epochs), line, lambda width: phrases.epoch_line(phrases.EPOCH_HEADINGS), cursor)
 
 
@@ -231,7 +232,7 @@ def _lead(state: RunState) -> Part:
     if state.live and state.standings.candidates > 1 and (best := trial_phrases.best_so_far(state)):
         return text((best, "bold"), " x keeps it and stops.")
     if state.live and state.estimates and (not score or state.learned_partway):
-        return text((phrases.provisional(state.estimates[-1]), "bold"), " x keeps this model and stops.")
+        return lines((phrases.provisional(state.estimates[-1]), "bold"), "Press x to stop here and keep this model.")
     if state.live and score:
         return f"Training. Validation accuracy so far is {words.accuracy(score)}.", "bold"
     if state.live:
