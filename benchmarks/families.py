@@ -1,7 +1,6 @@
 """Related pictures: leaks TILES PHOTOS | scores DATA... | cost PHOTOS... | scale PHOTOS..."""
 
 import re
-import resource
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -66,24 +65,18 @@ def _scores(data: Path, copies: str) -> str:
 
 def cost(*folders: Path) -> None:
     for data in folders:
-        seconds, cpu = {}, {}
+        seconds = {}
         for copies in WITH_AND_WITHOUT:
-            before = _cpu_of_children()
             run = cold("inspect", data, "--files", "--copies", copies)
-            seconds[copies], cpu[copies] = run.seconds, _cpu_of_children() - before
+            seconds[copies] = run.seconds
             if copies == "near":
                 families = np.array([file["family"] for file in run.json["files"]])
         print(
-            f"{data.name}: {1000 * (cpu['near'] - cpu['exact']) / len(families):.1f} ms of CPU a picture; a cold "
-            f"inspect takes {seconds['near']:.1f} s, and {seconds['exact']:.1f} s without the search; "
+            f"{data.name}: a cold inspect takes {seconds['near']:.1f} s, "
+            f"and {seconds['exact']:.1f} s without the search; "
             f"{(np.bincount(families)[families] == 1).mean():.1%} are a family of one",
             flush=True,
         )
-
-
-def _cpu_of_children() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 def scale(*folders: Path) -> None:
