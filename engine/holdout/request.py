@@ -13,7 +13,7 @@ from imgtui.engine.dataset.manifest import RECORDED, TEST, TRAIN, VAL, Manifest
 from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.dataset.places import existing_folder
 from imgtui.engine.dataset.relatives import Relatives, find_identical, find_relatives
-from imgtui.engine.dataset.renames import labels_today
+from imgtui.engine.dataset.renames import labels_today, rows_today
 from imgtui.engine.dataset.scan import scan_test_folder
 from imgtui.engine.dataset.selection import select_images
 from imgtui.engine.dataset.sequences import continues_a_recording
@@ -157,7 +157,7 @@ def request_dataset_test(run: RunUnderTest, root: Path, progress: Progress) -> T
     keep_relatives = options.keeps_own_split_whole and "test" in dataset.own_splits
     known = test.labels >= 0
     test, disguised = test.take(known), disguised[known]
-    in_a_learned_group = _in_a_group_named_since(test, run.manifest.only(TRAIN, VAL), dataset.named_groups)
+    in_a_learned_group = _in_a_group_named_since(test, run.manifest.only(TRAIN, VAL), dataset)
     request = _request(
         run, dataset.root, test, disguised, in_a_learned_group, options, keep_relatives, left_out, progress
     )
@@ -251,9 +251,12 @@ def _may_be_disguised(test: Manifest, today: Manifest, at_training: Manifest) ->
     return np.asarray(unrecognisable(test, at_training) & most_may_be_the_gone_ones)
 
 
-def _in_a_group_named_since(test: Manifest, learned: Manifest, named_groups: dict[str, str]) -> Array:
+def _in_a_group_named_since(test: Manifest, learned: Manifest, today: Dataset) -> Array:
     """A table may have been given its patients after the run."""
-    learned_groups = {named_groups[path] for path in learned.paths if path in named_groups}
+    named_groups, rows = today.named_groups, rows_today(learned, today.manifest)
+    # A file may have a new name by now. One that today's split leaves out is known only by its old name.
+    paths = [*learned.paths, *today.manifest.take(rows[rows >= 0]).paths]
+    learned_groups = {named_groups[path] for path in paths if path in named_groups}
     return np.array([named_groups.get(path) in learned_groups for path in test.paths], bool)
 
 
