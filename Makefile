@@ -7,7 +7,7 @@ run: .venv/.run
 	$(BIN)/imgtui standin_data
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 check: .venv/.dev
 	$(BIN)/ruff check .

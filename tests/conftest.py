@@ -1,8 +1,12 @@
 import gc
 import os
 import shutil
+import subprocess
+import sys
+import tempfile
 
 import pytest
+import warm_start
 
 # Two test processes share the cores, so more threads would gain nothing.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -17,6 +21,31 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if bool(GPUS) != bool(item.get_closest_marker("gpu")):
             item.add_marker(pytest.mark.skip(reason="IMGTUI_TEST_GPUS=0 runs the gpu tests, and only those"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What the tests have imported never dies, and each full collection would search it.
+
+
+@pytest.fixture(scope="session")
+def fork_server():
+    """Its address. The path of a socket must be short, and pytest's own folders are not."""
+    with tempfile.TemporaryDirectory() as folder:
+        address = f"{folder}/socket"
+        serving = [sys.executable, "-P", warm_start.__file__, address]
+        with subprocess.Popen(serving, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+            server.stdout.readline()
+            yield address
+
+
+@pytest.fixture(autouse=True)
+def warm_starts(request, monkeypatch):
+    # Only Linux can fork a process that has loaded torch, and CUDA is for real starts to test.
+    if sys.platform == "linux" and not GPUS and not request.node.get_closest_marker("cold_start"):
+        python_command = warm_start.command_through(request.getfixturevalue("fork_server"))
+        for module in warm_start.STARTS_PROCESSES:
+            monkeypatch.setattr(f"{module}.python_command", python_command)
+        monkeypatch.setattr("driving.START", python_command("imgtui.tui"))
 
 
 @pytest.fixture(autouse=True)

@@ -15,13 +15,16 @@ from imgtui.engine.recipes.settings import Settings
 from imgtui.engine.runs import control
 
 IMGTUI = str(Path(sys.executable).with_name("imgtui"))
+# How `command` starts it. Most tests get a warm start in its place.
+START = [IMGTUI]
 COMMAND_SECONDS = 120
 
 
 def command(*words, status=0, **options):
     """Run the command line, and check its exit status."""
+    start = [IMGTUI] if "preexec_fn" in options else START  # A forked process would not get its limits.
     done = subprocess.run(
-        [IMGTUI, *map(str, words)],
+        [*start, *map(str, words)],
         capture_output=True,
         text=True,
         stdin=subprocess.DEVNULL,

@@ -5,7 +5,6 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +12,7 @@ from driving import command, command_json, finish, train_small, wait_for
 from pictures import make_classes
 
 from imgtui import engine
+from imgtui.engine import helper
 from imgtui.engine.cache_limit import clear_cache
 from imgtui.engine.runs import control, store
 from imgtui.engine.runs.state import RunState
@@ -49,6 +49,7 @@ def test_two_ranks_match_one_process_and_score_every_image_once(tmp_path):
 
 
 @pytest.mark.skipif(not CAN_LIST_CHILDREN, reason="needs Linux's list of children")
+@pytest.mark.cold_start
 def test_ranks_stop_resume_and_a_dead_one_is_reported(data):
     started = command_json(data, "--detach", "--size", 12, "--epochs", 100_000, "--device", "cpu,cpu")
     run = store.find_run(started["run"])
@@ -71,9 +72,9 @@ def test_ranks_stop_resume_and_a_dead_one_is_reported(data):
 
 
 def test_two_torchrun_nodes_finish_one_run(data, backbones):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2"]
+    torchrun = [*helper.python_command("torch.distributed.run"), "--nnodes=2"]
     master = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    job = ["-m", "imgtui.tui", data, "--json"]
+    job = ["--no-python", *helper.python_command("imgtui.tui"), data, "--json"]
     settings = ["--model", backbones["vit"], "--tune", "last", "--size", "32", "--epochs", "2"]
     nodes = [
         subprocess.Popen([*torchrun, *master, f"--node-rank={rank}", *job, *settings], stdout=subprocess.PIPE)
