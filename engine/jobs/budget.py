@@ -24,8 +24,10 @@ class OutOfTime(BaseException):
 
 
 class Budget:
-    def __init__(self, seconds: float | None, seconds_used: float) -> None:
+    def __init__(self, seconds: float | None, seconds_used: float, folds: int | None) -> None:
         self._seconds = seconds
+        # After the search, the winner is trained again for each fold, and once on all of them.
+        self._retrainings = folds + 1 if folds else 0
         self._began = time.monotonic() - seconds_used
         # The seconds for a billion multiply-adds, as last measured.
         self._pace = 0.0
@@ -55,12 +57,16 @@ class Budget:
         passes = 0.3 if draft.tune == "head" else MIN_EPOCHS
         return passes * images * self._pace * multiply_adds(draft.model, draft.size) < self.seconds_left
 
-    def fits(self, seconds: float) -> bool:
-        return seconds + SECONDS_OF_OVERHEAD <= self.seconds_left
+    def seconds_for(self, recipe: Recipe, trials: Sequence[Trial]) -> float:
+        """What a trial may take, so that the folds still fit, whoever wins. Those of a frozen backbone cost little."""
+        kept = next(trial for trial in trials if trial.outcome is Outcome.KEPT)
+        if_it_loses = self.seconds_left - (0 if kept.settings.tune == "head" else self._retrainings * kept.seconds)
+        if_it_wins = self.seconds_left / (1 if recipe.tune == "head" else 1 + self._retrainings)
+        return min(if_it_loses, if_it_wins) - SECONDS_OF_OVERHEAD
 
     def epochs_for(self, recipe: Recipe, cost: Cost, trials: Sequence[Trial], *, is_last: bool) -> int | None:
         """As many as its share of the time allows. None if that is too few to be worth a trial."""
-        possible = int((self.seconds_left - SECONDS_OF_OVERHEAD - cost.total(0)) / cost.epoch)
+        possible = int((self.seconds_for(recipe, trials) - cost.total(0)) / cost.epoch)
         earlier = [trial.outcome for trial in trials if trial.settings.model == recipe.model]
         fewest = MIN_EPOCHS
         if recipe.is_pretrained:

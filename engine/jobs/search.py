@@ -38,7 +38,7 @@ class Search:
         self._judge = Judge(data)
         state = RunState(logger.run, epochs=False)
         self._standings = state.standings
-        self._budget = Budget(state.standings.budget_seconds, state.seconds)
+        self._budget = Budget(state.standings.budget_seconds, state.seconds, logger.run.settings.folds)
         self._unavailable: list[str] = []
 
     def record_first(self, fitted: Fitted, recipe: Recipe) -> None:
@@ -140,7 +140,8 @@ class Search:
     def _within_budget(self, candidate: Settings, recipe: Recipe, cost: Cost, *, is_last: bool) -> Settings | None:
         """The candidate, with its epochs if those are ours to choose."""
         if recipe.tune == "head" or candidate.epochs or has_lists(self._logger.run.settings):
-            return candidate if self._budget.fits(cost.total(recipe.epochs)) else None
+            fits = cost.total(recipe.epochs) <= self._budget.seconds_for(recipe, self._standings.trials)
+            return candidate if fits else None
         epochs = self._budget.epochs_for(recipe, cost, self._standings.trials, is_last=is_last)
         return replace(candidate, epochs=epochs) if epochs else None
 

@@ -187,7 +187,12 @@ def test_max_pooling_adds_features_and_is_refused_where_it_does_nothing(data, ba
     assert "--pooling" in run_worker(stage(data, model=backbones["resnet"], pooling="max")).state.error
 
 
-def test_a_budget_skips_what_cannot_fit_and_sizes_the_epochs_to_what_is_left(data, backbones, monkeypatch):
+@pytest.mark.parametrize(("seconds", "folds"), [(45_000, None), (4 * 45_000, 2)])
+def test_a_budget_skips_what_cannot_fit_and_sizes_the_epochs_to_what_is_left(
+    data, backbones, monkeypatch, seconds, folds
+):
+    """With two folds, a fine-tuned model is trained four times."""
+
     def cost(data, recipe, *_):
         return costs.Cost(before=10**6 if recipe.size == 64 else 0, epoch=10**4, after=0, picture=0)
 
@@ -196,7 +201,7 @@ def test_a_budget_skips_what_cannot_fit_and_sizes_the_epochs_to_what_is_left(dat
     monkeypatch.setattr(search, "estimate_cost", cost)
     monkeypatch.setattr("imgtui.engine.recipes.defaults.PHOTO_SIZE", 64)
     monkeypatch.setattr(costs.Cost, "total", lambda self, epochs: self.before + (epochs < 10) * epochs * self.epoch)
-    trials = train(data, model=backbones["resnet"], budget="45000s").state.standings.trials
+    trials = train(data, model=backbones["resnet"], budget=f"{seconds}s", folds=folds).state.standings.trials
     assert [(each.settings.size, each.settings.epochs) for each in trials] == [(32, None), (48, None), (32, 4)]
 
 
