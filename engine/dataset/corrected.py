@@ -179,7 +179,7 @@ def _add(overlay: _Overlay, new: list[Corrected], classes: set[str], options: Sp
         if not (file := finder.find(correction)):
             lapsed = "the picture is gone"
         elif correction.label and lacks_its_group(file.path, labelled, options):
-            lapsed = f'the table has no row that gives its "{options.group_by_column}"'
+            lapsed = f'the dataset no longer gives its "{options.group_by_column}"'
         elif correction.label in classes:
             files.append(file)
             names.append(str(correction.label))
@@ -200,7 +200,8 @@ def _add(overlay: _Overlay, new: list[Corrected], classes: set[str], options: Sp
 
 def lacks_its_group(path: str, labelled: LabelledFiles, options: SplitOptions) -> bool:
     """For a new picture. Without a row in the table, it may be of a patient who is in the test."""
-    return bool(options.group_by_column) and path not in labelled.unlabelled_cells
+    column = options.group_by_column
+    return column is not None and not labelled.unlabelled_cells.get(path, {}).get(column)
 
 
 class _Finder:

@@ -31,8 +31,8 @@ class Dataset:
     # The user's last decision in imgtui on each picture that has one, oldest first.
     corrected: list[Corrected]
     shortcuts: list[Shortcut]
-    # What the label table calls each picture's group, by path. Pictures that are left out are here too.
-    named_groups: dict[str, str]
+    # Whether a table names the pictures' groups, even if the split was made without them.
+    has_named_groups: bool
     # How many validation images have a sure relative in training. Only `--copies keep` lets any stay.
     leaking_validation: int
     # Why no run may train on this split, if it leaks too much to be mended by leaving images out.

@@ -1,10 +1,12 @@
 """From a folder to its labelled files: the reading, the test folder, and the user's changes to the classes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from imgtui.engine.dataset.label_sources import file_names, table_labels
 from imgtui.engine.dataset.label_sources.folders import read_test_class_folders
+from imgtui.engine.dataset.label_sources.group_columns import GroupColumns
 from imgtui.engine.dataset.label_sources.listing import Listing, list_folder
 from imgtui.engine.dataset.label_sources.readings import LabelReader
 from imgtui.engine.dataset.label_sources.tables import Tables
@@ -53,14 +55,14 @@ def list_readings(root: Path, options: SplitOptions, progress: Progress = no_pro
 
 
 def _read_test(listing: Listing, classes: list[str], options: SplitOptions) -> LabelledFiles:
-    known = ClassNames(classes)
+    known, tables = ClassNames(classes), Tables(listing)
 
     def has_known_classes(labelled: LabelledFiles) -> bool:
         return any(map(known.find, set(labelled.class_names)))
 
     labelled = read_test_class_folders(listing.top, classes, options.class_depth)
     if not has_known_classes(labelled):
-        from_table = table_labels.read_known_classes(Tables(listing).found, classes, listing.pictures)
+        from_table = table_labels.read_known_classes(tables.found, classes, listing.pictures)
         labelled = from_table or file_names.read_file_names(listing.pictures, options.label_pattern)
     if not has_known_classes(labelled):
         raise InputError(
@@ -69,6 +71,8 @@ def _read_test(listing: Listing, classes: list[str], options: SplitOptions) -> L
         )
     labelled.class_names = [known.find(name) or name for name in labelled.class_names]
     labelled.folder_splits = [TEST] * len(labelled.files)
+    if options.group_by_column and options.group_by_column not in labelled.columns:
+        GroupColumns(labelled, listing, tables).use_if_present(options.group_by_column)
     return labelled
 
 
@@ -77,7 +81,7 @@ def _replace_test(labelled: LabelledFiles, listing: Listing, options: SplitOptio
     replaced = {labelled.files[row].path.rpartition("/")[0] for row in rows if labelled.folder_splits[row] == TEST}
     labelled.note("ignored_folder", "--test-dir takes the place of the dataset's own test images.", sorted(replaced))
     labelled.keep([row for row in rows if labelled.folder_splits[row] != TEST])
-    test = _read_test(listing, sorted(set(labelled.class_names)), options)
+    test = _read_test(listing, sorted(set(labelled.class_names)), replace(options, **labelled.choices))
     learned = len(labelled.files)
     labelled.add(test.files, test.class_names, test.folder_splits)
     for name in labelled.columns.keys() & test.columns.keys():

@@ -58,9 +58,9 @@ class UndecidedLabels(InputError):
 
 @dataclass(frozen=True)
 class UnusedGroups:
-    """Those of a table that came after the split. A first reading of the folder would have taken them."""
+    """Groups that came after the split. A first reading of the folder would have taken them."""
 
-    table: str
+    source: str
     column: str
     # By path.
     cells: dict[str, str]

@@ -11,7 +11,7 @@ FOLDER_COLUMN = "folder"
 # As `group_column`, it also keeps imgtui from looking for one.
 NONE = "none"
 # These go with one source of labels.
-OF_THE_SOURCE = ("label_column", "label_pattern", "class_depth", "group_column")
+OF_THE_SOURCE = ("label_column", "label_pattern", "class_depth")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class SplitOptions:
         return replace(self, exclude=None, merge=None) == replace(other, exclude=None, merge=None)
 
     def for_another_layout(self) -> "SplitOptions":
-        unset: dict[str, Any] = dict.fromkeys(("labels", *OF_THE_SOURCE, "exclude", "merge"))
+        unset: dict[str, Any] = dict.fromkeys(("labels", *OF_THE_SOURCE, "group_column", "exclude", "merge"))
         return replace(self, **unset)
 
     @property

@@ -100,8 +100,9 @@ class Labeller:
     def refuse_unknown_groups(self, paths: list[str]) -> None:
         if unknown := sorted(set(paths) - set(self.with_a_known_group(paths))):
             raise InputError(
-                f'The table gives no "{self.dataset.options.group_column}" for {some(unknown, 3)}, and it may be one '
-                "of the test's. Put each new picture into the dataset, and give it a row. Its label may stay empty."
+                f'The dataset gives no "{self.dataset.options.group_column}" for {some(unknown, 3)}, and it may be one '
+                "of the test's. Put each new picture into the dataset, and name that as for the others. It needs no "
+                "label."
             )
 
     def record(self, corrections: Sequence[Correction]) -> None:

@@ -8,18 +8,17 @@ import numpy as np
 
 from imgtui.engine.arrays import Array, connected_components
 from imgtui.engine.dataset.dataset import Dataset
-from imgtui.engine.dataset.groups import keys_of
 from imgtui.engine.dataset.manifest import RECORDED, TEST, TRAIN, VAL, Manifest
 from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.dataset.places import existing_folder
 from imgtui.engine.dataset.relatives import Relatives, find_identical, find_relatives
-from imgtui.engine.dataset.renames import labels_today, rows_today
+from imgtui.engine.dataset.renames import labels_today
 from imgtui.engine.dataset.scan import scan_test_folder
 from imgtui.engine.dataset.selection import select_images
 from imgtui.engine.dataset.sequences import continues_a_recording
 from imgtui.engine.dataset.shortcuts import Shortcut
 from imgtui.engine.errors import InputError, LockedError
-from imgtui.engine.holdout import spent
+from imgtui.engine.holdout import learned_groups, spent
 from imgtui.engine.holdout.looks import Look, look_files
 from imgtui.engine.holdout.own_labels import as_labelled_for
 from imgtui.engine.holdout.predicted import PredictedImages, predicted_by_others
@@ -70,6 +69,9 @@ class TestRequest:
     # None if the user has turned the search off.
     relatives: Relatives | None
     left_out: dict[str, int]
+    options: SplitOptions
+    # Whether they come from the user's own test folder, and were not dealt by imgtui.
+    is_users_own: bool
     # The share of the pictures that a review had taken out of those which the test was drawn from.
     passed_over: float = 0.0
 
@@ -123,6 +125,8 @@ class TestRequest:
                 "or later choices may follow the model."
             )
             caveats.append(Caveat("predicted_before", message, serious=predicted > MAX_PREDICTED * len(rows)))
+        images = self.candidates.take(rows)
+        caveats += verdict.ungrouped(images, self.options, "test", set_aside_by_user=self.is_users_own)
         return caveats + verdict.drawn_after_a_review(self.passed_over)
 
     def foreseen_caveats(self, *, reuse: bool) -> list[Caveat]:
@@ -154,13 +158,9 @@ def request_dataset_test(run: RunUnderTest, root: Path, progress: Progress) -> T
 
     left_out: Counter[str] = Counter()
     left_out["of a class that the run does not know"] = int((test.labels < 0).sum())
-    keep_relatives = options.keeps_own_split_whole and "test" in dataset.own_splits
     known = test.labels >= 0
     test, disguised = test.take(known), disguised[known]
-    in_a_learned_group = _in_a_group_named_since(test, run.manifest.only(TRAIN, VAL), dataset)
-    request = _request(
-        run, dataset.root, test, disguised, in_a_learned_group, options, keep_relatives, left_out, progress
-    )
+    request = _request(run, dataset, test, disguised, options, left_out, progress)
     return replace(request, passed_over=passed_over(dataset.root, request.candidates))
 
 
@@ -173,26 +173,30 @@ def request_folder_test(run: RunUnderTest, folder: Path | str, progress: Progres
     left_out: Counter[str] = Counter()
     for problem in selection.problems:
         left_out[problem.kind.replace("_", " ")] += problem.left_out
-    none = np.zeros(len(test), bool)
-    return _request(run, root, test, none, none, options, options.keeps_own_split_whole, left_out, progress)
+    return _request(run, root, test, np.zeros(len(test), bool), options, left_out, progress)
 
 
 def _request(
     run: RunUnderTest,
-    root: Path,
+    source: Dataset | Path,
     test: Manifest,
     disguised: Array,
-    in_a_learned_group: Array,
     options: SplitOptions,
-    keep_relatives: bool,
     left_out: Counter[str],
     progress: Progress,
 ) -> TestRequest:
+    """`source` is the dataset or the folder that the test images are in."""
     if not len(test) and not left_out.total():
         raise InputError(NO_TEST_SET)
     learned = run.manifest.only(TRAIN, VAL)
     relatives = None
-    related = in_a_learned_group | _shares_a_group(test, learned, options)
+    related = learned_groups.by_groups_at_training(test, learned, options)
+    if isinstance(source, Dataset):
+        root, is_users_own = source.root, "test" in source.own_splits
+        related |= learned_groups.by_groups_today(test, learned, source, progress)
+    else:
+        root, is_users_own = source, True
+    keep_relatives = options.keeps_own_split_whole and is_users_own
     if not options.finds_relatives:
         related |= find_identical(test, learned)
     else:
@@ -219,6 +223,8 @@ def _request(
         predicted=predicted,
         relatives=relatives.take(kept) if relatives else None,
         left_out=dict(left_out),
+        options=options,
+        is_users_own=is_users_own,
     )
 
 
@@ -249,17 +255,3 @@ def _may_be_disguised(test: Manifest, today: Manifest, at_training: Manifest) ->
     new = unrecognisable(today, at_training).sum()
     most_may_be_the_gone_ones = gone >= new / 2
     return np.asarray(unrecognisable(test, at_training) & most_may_be_the_gone_ones)
-
-
-def _in_a_group_named_since(test: Manifest, learned: Manifest, today: Dataset) -> Array:
-    """A table may have been given its patients after the run."""
-    named_groups, rows = today.named_groups, rows_today(learned, today.manifest)
-    # A file may have a new name by now. One that today's split leaves out is known only by its old name.
-    paths = [*learned.paths, *today.manifest.take(rows[rows >= 0]).paths]
-    learned_groups = {named_groups[path] for path in paths if path in named_groups}
-    return np.array([named_groups.get(path) in learned_groups for path in test.paths], bool)
-
-
-def _shares_a_group(test: Manifest, learned: Manifest, options: SplitOptions) -> Array:
-    learned_groups = set(keys_of(learned.paths, learned.columns, options)) - {None}
-    return np.array([key in learned_groups for key in keys_of(test.paths, test.columns, options)], bool)

@@ -86,7 +86,7 @@ def split_problems(selection: Selection, placement: Placement, options: SplitOpt
             problems.append(Problem("ungrouped", message))
     elif options.group_by_column:
         unnamed = np.array([key is None for key in selection.group_keys])
-        report("ungrouped", unnamed, "The table names no group for {}. Each is a group of its own, so fill those in.")
+        report("ungrouped", unnamed, "No group is named for {}. Each is a group of its own, so fill those in.")
     _hide_sealed(problems, selection, placement, sealed)
     return problems
 

@@ -11,7 +11,6 @@ from imgtui.engine.arrays import NO_PAIRS, Array
 from imgtui.engine.dataset.corrected import Corrected, apply_corrections, decided_and_added
 from imgtui.engine.dataset.corrections import CorrectionLog
 from imgtui.engine.dataset.dataset import Dataset
-from imgtui.engine.dataset.groups import named_groups
 from imgtui.engine.dataset.labels import LabelledFiles, UndecidedLabels, UnusedGroups
 from imgtui.engine.dataset.manifest import SPLITS, TEST, TRAIN, UNSPLIT, VAL, Manifest
 from imgtui.engine.dataset.options import SplitOptions
@@ -199,7 +198,7 @@ def _split(
         unlabelled=labelled.unlabelled,
         corrected=corrected,
         shortcuts=shortcuts,
-        named_groups=named_groups(labelled, options),
+        has_named_groups=bool(labelled.unused_groups) or options.group_column in labelled.columns,
         leaking_validation=int((leaking & (placement.splits == VAL)).sum()),
         refusal=refusal,
     )
@@ -242,7 +241,7 @@ def _refusal_if_groups_are_unused(unused: UnusedGroups | None) -> str | None:
     if not unused:
         return None
     return (
-        f'{unused.table} gives each picture a "{unused.column}", and this split was made without that, so one can be '
+        f'{unused.source} gives each picture a "{unused.column}", and this split was made without that, so one can be '
         f"on both sides. Make a new split with `imgtui split DATA --restart {as_flag('group_column', unused.column)}`. "
         "If those are no groups, add --group-column none."
     )

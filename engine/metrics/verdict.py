@@ -4,7 +4,8 @@ import numpy as np
 
 from imgtui.engine.arrays import Array
 from imgtui.engine.dataset.differences import ImageSet, describe_differences
-from imgtui.engine.dataset.manifest import RECORDED, Manifest
+from imgtui.engine.dataset.manifest import RECORDED, TOO_ALIKE, Manifest
+from imgtui.engine.dataset.options import SplitOptions
 from imgtui.engine.dataset.relatives import Relatives
 from imgtui.engine.dataset.shortcuts import Shortcut
 from imgtui.engine.metrics.caveats import Caveat, serious_first
@@ -66,6 +67,26 @@ def one_recording(images: Manifest, split: str) -> list[Caveat]:
         "for this recording only."
     )
     return [Caveat("one_recording", message, serious=bool(recorded.mean() > MAX_PROBABLE))]
+
+
+def ungrouped(images: Manifest, options: SplitOptions, split: str, *, set_aside_by_user: bool = False) -> list[Caveat]:
+    """For images of which nothing tells whether the model learned from their patient or object."""
+    if column := options.group_by_column:
+        unnamed = images.columns.get(column, [""] * len(images)).count("")
+        message = (
+            f'{unnamed:,} of the {len(images):,} {split} images have no "{column}", so the model may have learned '
+            "from the same one."
+        )
+        is_serious = unnamed > MAX_PROBABLE * len(images) and not set_aside_by_user
+        return [Caveat("ungrouped", message, serious=is_serious)] if unnamed else []
+    alike = int((images.likeness == TOO_ALIKE).sum())
+    if options.group_by or set_aside_by_user or alike <= MAX_PROBABLE * len(images):
+        return []
+    message = (
+        f"{alike:,} of the {len(images):,} {split} images look too much alike to tell which show one object. The "
+        "figure holds only if no object was shot twice."
+    )
+    return [Caveat("ungrouped", message, serious=False)]
 
 
 def leaking(related: int, total: int, split: str) -> list[Caveat]:

@@ -23,6 +23,9 @@ class Audit:
         validation = dataset.manifest.only(VAL)
         caveats = verdict.leaking(dataset.leaking_validation, len(validation), "validation")
         caveats += verdict.one_recording(validation, "validation")
+        caveats += verdict.ungrouped(
+            validation, dataset.options, "validation", set_aside_by_user="val" in dataset.own_splits
+        )
         if not dataset.options.finds_relatives:
             caveats.append(NOT_SEARCHED)
         return cls(dataset.shortcuts, caveats)

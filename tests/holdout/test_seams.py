@@ -226,10 +226,13 @@ def test_pictures_whose_patient_is_missing_are_named(data):
     assert problems(engine.inspect(data))["ungrouped"].paths == files[:2]
 
 
-def test_a_learned_patient_is_known_though_the_file_was_renamed_before_the_table_came(data):
+@pytest.mark.parametrize("left_out", [False, True])
+def test_a_learned_patient_is_known_though_the_file_was_renamed_before_the_table_came(data, left_out):
     dataset, report = engine.inspect(data), train_small(data)
     learned, test = paths_in(dataset, "train")[0], paths_in(dataset, "test")
     (data / learned).rename(data / "ant/renamed.png")
+    if left_out:
+        engine.label(data, "ant/renamed.png", None)
     files = sorted(str(file.relative_to(data)) for file in data.glob("*/*"))
     patient_of = {file: file for file in files} | {"ant/renamed.png": "p1", test[0]: "p1"}
     (data / "people.csv").write_text("file,patient\n" + "".join(f"{file},{patient_of[file]}\n" for file in files))

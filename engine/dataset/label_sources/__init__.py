@@ -1,1 +1,1 @@
-"""One module for each place where labels can be. Each returns `LabelledFiles`, and `dataset/scan.py` calls it."""
+"""One module for each place where labels can be. Each returns `LabelledFiles`, and `readings.py` chooses one."""

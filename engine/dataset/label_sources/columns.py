@@ -64,12 +64,13 @@ def is_called_a_label(name: str) -> bool:
     return bool(_LABEL.fullmatch(name))
 
 
-def group_column(rows: Rows, classes: int) -> str | None:
-    """Of several, the one with the largest groups, since a patient's lesions are related too."""
-    sizes = {name: len(set(cells)) for name, cells in rows.columns.items() if _looks_like_groups(name, cells)}
-    # With fewer, the groups are more likely the classes themselves.
-    enough = [name for name, groups in sizes.items() if groups > 2 * classes]
-    return min(enough, key=lambda name: sizes[name], default=None)
+def group_columns(rows: Rows) -> list[str]:
+    return [name for name, cells in rows.columns.items() if _looks_like_groups(name, cells)]
+
+
+def holds_only_groups(rows: Rows) -> bool:
+    """Then it says who is in each picture, and another table may have the labels."""
+    return not yes_no_columns(rows) and set(label_columns(rows)) <= set(group_columns(rows))
 
 
 def _looks_like_groups(name: str, cells: list[str]) -> bool:

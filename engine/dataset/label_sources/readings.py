@@ -5,6 +5,7 @@ from functools import cached_property
 
 from imgtui.engine.dataset.label_sources import columns, file_names, table_labels
 from imgtui.engine.dataset.label_sources.folders import LEAF, read_class_folders
+from imgtui.engine.dataset.label_sources.group_columns import GroupColumns
 from imgtui.engine.dataset.label_sources.listing import Listing
 from imgtui.engine.dataset.label_sources.tables import Rows, Tables
 from imgtui.engine.dataset.label_sources.unreadable_layouts import why_no_labels
@@ -15,9 +16,9 @@ from imgtui.engine.dataset.label_sources.words import (
     split_named,
     split_of_folder,
 )
-from imgtui.engine.dataset.labels import LabelledFiles, Reading, UndecidedLabels, UnusedGroups
+from imgtui.engine.dataset.labels import LabelledFiles, Reading, UndecidedLabels
 from imgtui.engine.dataset.manifest import TRAIN, UNSPLIT
-from imgtui.engine.dataset.options import FOLDER_COLUMN, FOLDERS, NAMES, NONE, SplitOptions
+from imgtui.engine.dataset.options import FOLDER_COLUMN, FOLDERS, NAMES, SplitOptions
 from imgtui.engine.errors import InputError
 from imgtui.engine.text import count, some
 
@@ -39,36 +40,22 @@ class LabelReader:
                 table_labels.take_split(labelled, rows, self._listing.pictures)
         if not labelled.has_own_split and (unused := self._tables.unused_splits()):
             labelled.remarks.append(f"{some(unused, 3)} may hold a split, which imgtui cannot read: it makes its own.")
+        GroupColumns(labelled, self._listing, self._tables).choose(self._options, has_a_split=has_a_split)
         return labelled
 
     def _read(self, *, has_a_split: bool) -> LabelledFiles:
         options = self._options
-        if options.labels == NAMES and options.group_by_column:
-            raise InputError("--group-column needs a label table. With labels in the names, use --group-by.")
         if options.labels == NAMES:
             return self._read_names(options.label_pattern)
         if options.labels == FOLDERS:
-            return self._read_table_with(options.group_by_column) if options.group_by_column else self._read_folders()
+            return self._read_folders()
         if options.labels:
             return self._read_table(self._tables.named(options.labels), options.label_column)
-        if wanted := options.label_column or options.group_by_column:
-            return self._read_table_with(wanted)
+        if options.label_column:
+            return self._read_table_with(options.label_column)
         if not _are_classes(self._folders, trusting=has_a_split):
             return self._read_without_folders()
-        return self._note_unused_groups(self._read_folders()) if has_a_split else self._read_folders_or_table()
-
-    def _note_unused_groups(self, labelled: LabelledFiles) -> LabelledFiles:
-        """For a table that has come since the split was made."""
-        if self._options.group_by or self._options.group_column:
-            return labelled
-        for rows in self._tables.found:
-            covers_most = not rows.matched_by_number and 2 * len(rows.pictures) >= len(labelled.files)
-            if covers_most and (name := columns.group_column(rows, len(set(labelled.class_names)))):
-                paths = (self._listing.pictures[picture].path for picture in rows.pictures)
-                cells = dict(zip(paths, rows.columns[name], strict=True))
-                labelled.unused_groups = UnusedGroups(rows.title, name, cells)
-                break
-        return labelled
+        return self._read_folders() if has_a_split else self._read_folders_or_table()
 
     def readings(self) -> list[Reading]:
         """All that the user can choose from."""
@@ -82,6 +69,7 @@ class LabelReader:
 
     def _read_without_folders(self) -> LabelledFiles:
         tables = [rows for rows in self._tables.found if table_labels.table_readings(rows)]
+        tables = [rows for rows in tables if not columns.holds_only_groups(rows)] or tables
         names = self._name_readings()
         if len(tables) == 1 and not tables[0].matched_by_number and (not names or self._agrees_with_names(tables[0])):
             return self._read_table(tables[0], None)
@@ -160,18 +148,16 @@ class LabelReader:
         return labelled
 
     def _read_table_with(self, wanted: str) -> LabelledFiles:
-        option = "--label-column" if self._options.label_column else "--group-column"
         for rows in self._tables.found:
             with contextlib.suppress(InputError):
-                columns.find_column(rows, wanted, option)
+                columns.find_column(rows, wanted, "--label-column")
                 break
         else:
             if not self._tables.found:
-                cause = f"{option} needs a table that names the pictures. Give one with --labels FILE."
+                cause = "--label-column needs a table that names the pictures. Give one with --labels FILE."
                 raise InputError(" ".join([*self._tables.errors, cause]))
             rows = self._tables.found[0]
-        from_folders = FOLDER_COLUMN if _are_classes(self._folders) else None
-        return self._read_table(rows, self._options.label_column or from_folders)
+        return self._read_table(rows, wanted)
 
     def _read_table(self, rows: Rows, wanted: str | None) -> LabelledFiles:
         if wanted == FOLDER_COLUMN:
@@ -187,18 +173,6 @@ class LabelReader:
             labelled = table_labels.read_rows(rows, column, self._listing.pictures)
         labelled.sources += rows.files
         labelled.choices = {"labels": rows.files[0], "label_column": column}
-        if self._options.group_column != NONE and (self._options.group_column or not self._options.group_by):
-            named = self._options.group_column
-            group = (
-                columns.find_column(rows, named, "--group-column")
-                if named
-                else columns.group_column(rows, len(set(labelled.class_names)))
-            )
-            if group:
-                labelled.choices["group_column"] = group
-                labelled.remarks.append(
-                    f'Pictures with the same "{group}" stay on one side; --group-column changes that.'
-                )
         return labelled
 
     def _agrees_with_names(self, rows: Rows) -> bool:

@@ -100,22 +100,29 @@ def read_rows(rows: Rows, column: str | None, pictures: list[File]) -> LabelledF
 
 def attach_rows(labelled: LabelledFiles, rows: Rows, pictures: list[File]) -> None:
     """Give pictures that have their labels already the table's columns and, unless they have one, its split."""
-    found = _rows_of(labelled, rows, pictures)
-    labelled.columns = {
-        name: ["" if row is None else cells[row] for row in found] for name, cells in rows.columns.items()
-    }
-    _keep_unlabelled_cells(labelled, rows, pictures)
+    attach_columns(labelled, rows, pictures)
     take_split(labelled, rows, pictures)
+
+
+def attach_columns(labelled: LabelledFiles, rows: Rows, pictures: list[File]) -> None:
+    labelled.columns = cells_of(labelled, rows, pictures) | labelled.columns
+    _keep_unlabelled_cells(labelled, rows, pictures)
     note_unmatched_rows(labelled, rows)
+
+
+def cells_of(labelled: LabelledFiles, rows: Rows, pictures: list[File]) -> dict[str, list[str]]:
+    """The table's columns, with a cell for each labelled file."""
+    found = _rows_of(labelled, rows, pictures)
+    return {name: ["" if row is None else cells[row] for row in found] for name, cells in rows.columns.items()}
 
 
 def _keep_unlabelled_cells(labelled: LabelledFiles, rows: Rows, pictures: list[File]) -> None:
     unlabelled = set(labelled.unlabelled)
-    labelled.unlabelled_cells = {
-        pictures[picture].path: {name: rows.columns[name][row] for name in labelled.columns}
-        for row, picture in enumerate(rows.pictures)
-        if pictures[picture].path in unlabelled
-    }
+    for row, picture in enumerate(rows.pictures):
+        if (path := pictures[picture].path) in unlabelled:
+            labelled.unlabelled_cells.setdefault(path, {}).update(
+                {name: cells[row] for name, cells in rows.columns.items()}
+            )
 
 
 def take_split(labelled: LabelledFiles, rows: Rows, pictures: list[File]) -> None:

@@ -9,7 +9,7 @@ from functools import cached_property
 from imgtui.engine.dataset.label_sources.listing import Listing
 from imgtui.engine.dataset.label_sources.matching import AMBIGUOUS, PictureFinder
 from imgtui.engine.dataset.label_sources.table_files import Table, read_table
-from imgtui.engine.dataset.label_sources.words import person_in, split_named, split_of_folder, without_split_words
+from imgtui.engine.dataset.label_sources.words import split_named, split_of_folder, without_split_words
 from imgtui.engine.dataset.manifest import TEST, TRAIN, UNSPLIT, VAL
 from imgtui.engine.dataset.options import FOLDER_COLUMN
 from imgtui.engine.errors import InputError
@@ -130,16 +130,8 @@ class Tables:
                 f"No column of {paths[0]} names the pictures in {self._listing.root}{example}. It needs a column of "
                 "their names or paths."
             )
-        self._add_people(rows)
         self._joined[frozenset(paths)] = rows
         return rows
-
-    def _add_people(self, rows: Rows) -> None:
-        """Folders such as `patient0017` become a column, so that they can be the groups."""
-        pictures = self._listing.pictures
-        if first := person_in(pictures[rows.pictures[0]].path):
-            people = (person_in(pictures[picture].path) for picture in rows.pictures)
-            rows.columns.setdefault(first[1].lower(), [person[0] if person else "" for person in people])
 
     def _append(self, rows: Rows, path: str, table: Table, *, has_siblings: bool) -> None:
         spelling = {name.casefold(): name for name in rows.names}
