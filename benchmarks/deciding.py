@@ -48,13 +48,16 @@ def promise(folder: Path, positive: Path) -> None:
     with fresh_home():
         run, device = engine.train(folder, model="dinov2").run, Device.named("cpu")
         data, _ = load_train_data(run)
-        features = unbiased_features(run, data, device, no_progress)[np.arange(len(data.manifest))]
+        every_row = np.arange(len(data.manifest))
+        features = unbiased_features(run, data, device, no_progress)[every_row]
+        # Folds use features in a lower precision, and new pictures get float32, as validation does.
+        exact = unbiased_features(run, replace(data, val_rows=every_row), device, no_progress)[every_row]
     labels, groups = data.labels, data.manifest.groups
     label, random = data.manifest.classes.index(str(positive)), np.random.default_rng(0)
 
-    def logits(learns_from: np.ndarray, rows: np.ndarray) -> torch.Tensor:
+    def logits(learns_from: np.ndarray, rows: np.ndarray, among: np.ndarray = features) -> torch.Tensor:
         head = fit_head(features, [features.shape[1]], replace(data, train_rows=learns_from), device, balance=False)
-        return head.logits(features[rows])
+        return head.logits(among[rows])
 
     outcomes = []
     for _ in range(DRAWS):
@@ -69,7 +72,7 @@ def promise(folder: Path, positive: Path) -> None:
         )
         scores, new_scores = (
             predictions.probabilities[:, label],
-            calibrator.answers(logits(sample, new), torch.zeros(1)),
+            calibrator.answers(logits(sample, new, exact), torch.zeros(1)),
         )
         outcome = []
         for kind, rate in (("recall", 0.9), ("false_alarms", 0.05)):

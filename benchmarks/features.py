@@ -44,6 +44,7 @@ def by_command(data: Path, settings: dict, scratch: Path) -> Times:
         "predict one file": ("predict", "last", next(data.glob("test/*/*"))),
         "heat map": ("explain", "last", next(data.glob("test/*/*")), "--out", scratch / "maps"),
         "export": ("export", "last", scratch / "export"),
+        "folds": (data, "--headless", "--folds", 5, *flags),
         "label": ("label", data, "--exclude", file),
     }
     return {name: timed(IMGTUI, *words).seconds for name, words in steps.items()}
@@ -71,6 +72,7 @@ def by_python(data: Path, settings: dict, scratch: Path) -> Times:
         "predict a folder": predict,
         "heat map": lambda: engine.explain("last", file, out=scratch / "maps"),
         "export": lambda: engine.export("last", scratch / "export"),
+        "folds": lambda: engine.train(data, folds=5, **settings),
         "label": lambda: engine.label(data, min(data.glob("train/*/*")), None),
     }
     times = {}
@@ -100,6 +102,7 @@ def by_dashboard(data: Path, settings: dict, scratch: Path) -> Times:
         "test": (["\x1b", "4", "t", "y"], "Looked at once"),
         "predict a folder": (["i", "/", f"{data}/test\r", "\r"], "pictures in test"),
         "export": (["\x1b", "e", "m", "\r"], "Exported"),
+        "folds": (["\x1b", "3", "F"], "Cross-validated"),
     }
     with Terminal(*words, cwd=scratch) as terminal:
         terminal.until("Ready to train")
@@ -119,7 +122,7 @@ def table(data: Path, **settings: object) -> None:
         with fresh_home() as scratch, ProcessPoolExecutor(1) as process:
             columns.append(process.submit(interface, data, settings, scratch).result())
             if interface is by_python:
-                images = engine.report("last").test.result.score.n
+                images = engine.list_runs()[1].test.result.score.n
                 bare = peer("bare_forward", "last", images).json["seconds"]
     print(f"{data.name} {settings or ''}: dashboard, command, Python")
     for name in columns[1]:

@@ -1,8 +1,7 @@
 """Whole cold commands beside version 0.1.0: photos OLDER DATA... | dinov2 OLDER DATA... | first_figure DATA...
 
 `photos` leaves the choice of model to each version, and `dinov2` names it. OLDER is a checkout of that version.
-Both get a copy of DATA under today's split. To go without bfloat16, set
-ONEDNN_MAX_CPU_ISA=AVX2.
+Both get a copy of DATA under today's split. To go without bfloat16, set ONEDNN_MAX_CPU_ISA=AVX2.
 """
 
 import os

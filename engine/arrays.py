@@ -63,6 +63,15 @@ def connected_components(size: int, pairs: Array) -> Array:
             component = component[component]
 
 
+def families_by_size(groups: Array) -> Iterator[Array]:
+    """Positions as (families, members), for each size of family in turn."""
+    _, family, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    by_family = np.argsort(family, kind="stable")
+    size_of_family = sizes[family[by_family]]
+    for size in np.unique(sizes).tolist():
+        yield by_family[size_of_family == size].reshape(-1, size)
+
+
 def stratified_sample(labels: Array, most: int, hashes: Array | None = None) -> Array:
     """The positions of a fixed sample in which each class has its share. `hashes` keep it steady as a set grows."""
     return np.sort(stratified_order(labels, hashes)[:most])

@@ -18,6 +18,7 @@ from imgtui.engine import storage
 from imgtui.engine.errors import InputError
 
 DEFAULT_LIMIT = 20 * 10**9
+DISK_LEFT_FREE = 512 * 10**6
 # IMGTUI_HOME may be a folder whose cache/ other programs use too.
 FOLDERS = ("rows", "scans", "links", "families", "archives")
 UNITS = {"k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}

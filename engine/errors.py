@@ -50,6 +50,7 @@ OUT_OF_MEMORY = (
     "Out of memory. Try a smaller --batch-size or --size, or a smaller --model. "
     "If other jobs fill the GPU, wait for them or use --device cpu."
 )
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 LOST_RANK = "Another of the run's training processes died, or can no longer be reached."
 # torch reports a failed allocation as a RuntimeError, on the CPU as on a GPU.
 _NO_MEMORY = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc", "alloc_failed")
@@ -79,7 +80,7 @@ def explain(error: BaseException) -> str:
     if isinstance(error, OSError) and error.errno:
         where = f" ({error.filename})" if error.filename else ""
         elsewhere = "set IMGTUI_HOME (runs) or IMGTUI_CACHE (the cache) to another folder"
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in NO_ROOM:
             return f"The disk is full{where}. Free some space (`imgtui cache --clear` helps), or {elsewhere}."
         if error.errno in (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.EEXIST):
             return f"Cannot write: {error.strerror}{where}. Make that a writable folder, or {elsewhere}."

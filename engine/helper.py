@@ -60,6 +60,7 @@ def import_quickly(*modules: str) -> None:
 def start_in_thread(work: Callable[[], Result]) -> Future[Result]:
     """Unlike an executor's, this thread can be left behind: it does not hold up the program's end."""
     outcome: Future[Result] = Future()
+    outcome.set_running_or_notify_cancel()
 
     def run() -> None:
         try:

@@ -1,17 +1,14 @@
 """Writing a file for the user: whole or not at all, and with ordinary permissions, unlike imgtui's own files."""
 
 import contextlib
-import errno
 import os
 import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-from imgtui.engine.api.basics import ImgtuiError, InputError
+from imgtui.engine.api.basics import NO_ROOM, ImgtuiError, InputError
 from imgtui.engine.api.storage import written_beside
-
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextlib.contextmanager

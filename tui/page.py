@@ -119,13 +119,8 @@ def _printable_unless_markup(value: object) -> str:
 
 def _settings_without_paths(report: Report) -> dict[str, str]:
     """Paths would tell a colleague more of the machine than the report needs."""
-    shown = {}
-    for name, value in report.state.settings().items():
-        if value is not None:
-            shown[name] = (
-                phrases.without_folders(value) if name in phrases.PATH_SETTINGS else phrases.setting_value(value)
-            )
-    return shown
+    settings = report.state.settings().items()
+    return {name: phrases.setting_without_folders(name, value) for name, value in settings if value is not None}
 
 
 def _thumbnail(path: Path, file_hash: int, typical: Shape, heat: Array | None) -> str | None:

@@ -76,9 +76,10 @@ def setting_value(value: object) -> str:
     return str(value)
 
 
-def without_folders(paths: str) -> str:
-    """For the settings in PATH_SETTINGS. A model may be several files."""
-    return ",".join(map(short_name, paths.split(",")))
+def setting_without_folders(name: str, value: object) -> str:
+    shown = setting_value(value)
+    # A model may be several files.
+    return ",".join(map(short_name, shown.split(","))) if name in PATH_SETTINGS else shown
 
 
 def split_sizes(dataset: Dataset) -> dict[str, int]:

@@ -21,5 +21,5 @@ class TorchJob:
         self._helper.close()
 
     def dialog(self, title: str, function: Callable[..., Any], *arguments: Any) -> ProgressDialog:
-        """A dialog that calls a function of `engine.api.models` with these arguments, and returns its result."""
+        """A dialog that calls a function of `engine.api` with these arguments, and returns its result."""
         return ProgressDialog(title, lambda progress: self._helper.call(function, *arguments, progress=progress))

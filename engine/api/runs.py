@@ -13,7 +13,7 @@ from imgtui.engine.metrics.score import Headline, Score
 from imgtui.engine.progress import Progress, no_progress
 from imgtui.engine.recipes.trials import Outcome, Standings, Trial, describe
 from imgtui.engine.runs import history, queue, words
-from imgtui.engine.runs.destinations import export_folder, new_file, outside_the_dataset
+from imgtui.engine.runs.destinations import EXPORT_DESCRIPTION, export_folder, new_file, outside_the_dataset
 from imgtui.engine.runs.history import Changes, changes_since_last_run, held_out_sets
 from imgtui.engine.runs.report import Report, summary_json
 from imgtui.engine.runs.run import Run
@@ -72,7 +72,7 @@ def as_run(run: RunLike) -> Run:
 
 
 def run_or_export(source: RunLike | Path) -> Run | Path:
-    if isinstance(source, str) and Path(source, "model.json").expanduser().exists():
+    if isinstance(source, str) and Path(source, EXPORT_DESCRIPTION).expanduser().exists():
         source = Path(source)
     return source.expanduser() if isinstance(source, Path) else as_run(source)
 

@@ -7,9 +7,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from imgtui.engine.cache_limit import DISK_LEFT_FREE
 from imgtui.engine.checks.check import Check
 from imgtui.engine.checks.deadlines import TimedHelper
-from imgtui.engine.images.row_cache import DISK_LEFT_FREE
 from imgtui.engine.storage import nearest_existing
 from imgtui.engine.text import size_in_words
 

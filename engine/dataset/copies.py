@@ -5,8 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from imgtui.engine.arrays import NO_PAIRS, Array, connected_components
+from imgtui.engine.dataset.crowds import dominates_its_class
 from imgtui.engine.images.near_copies import Thumbnails, near_pairs_within
 from imgtui.engine.images.thumbnails import Vectors, match_radii
+
+# Near-copies that hold so much of their class show a fixed camera, and not copying.
+AS_FROM_A_FIXED_CAMERA = ((12, 0.33), (4, 3 / 4))
 
 
 @dataclass(frozen=True)
@@ -28,15 +32,8 @@ def find_copies(signatures: Array, labels: Array, *, near: bool) -> Copies:
     radii = match_radii(vectors, len(np.unique(labels)))
     pairs = near_pairs_within(Thumbnails(vectors, radii)) if near else NO_PAIRS
     same_label = labels[pairs[:, 0]] == labels[pairs[:, 1]]
-    radii[_in_oversized_family(pairs[same_label], labels)] = 0
+    families = connected_components(len(labels), pairs[same_label])
+    radii[dominates_its_class(families, labels, AS_FROM_A_FIXED_CAMERA)] = 0
     kept = (radii[pairs] > 0).all(axis=1)
     has_detail = signatures["thumbnail"].any(axis=1)
     return Copies(radii, pairs[kept & same_label], pairs[kept & ~same_label], (radii == 0) & has_detail & near)
-
-
-def _in_oversized_family(pairs: Array, labels: Array) -> Array:
-    """A family that holds much of its class shows a fixed camera, and not copying."""
-    family = connected_components(len(labels), pairs)
-    size = np.bincount(family)[family]
-    share_of_class = size / np.bincount(labels)[labels]
-    return np.asarray(((size > 12) & (share_of_class >= 1 / 3)) | ((size > 4) & (share_of_class > 3 / 4)))

@@ -8,7 +8,8 @@ from imgtui.engine.images.related.description import FIRM, LENIENT, STRICT
 # A larger family has more likely grown through something that its pictures share than from one source.
 LARGEST_PLAUSIBLE = 50
 # A family takes over a class if it has more than this many of its pictures, and more than this share of them.
-TAKEOVERS = ((12, 1 / 2), (4, 3 / 4))
+Takeovers = tuple[tuple[int, float], ...]
+TAKEOVERS: Takeovers = ((12, 1 / 2), (4, 3 / 4))
 
 
 def discount_crowds(pairs: Array, strengths: Array, labels: Array) -> tuple[Array, Array]:
@@ -30,13 +31,13 @@ def discount_crowds(pairs: Array, strengths: Array, labels: Array) -> tuple[Arra
     return strengths, crowded
 
 
-def dominates_its_class(families: Array, labels: Array) -> Array:
+def dominates_its_class(families: Array, labels: Array, takeovers: Takeovers = TAKEOVERS) -> Array:
     """For each picture, whether its family holds so much of its class that no split could be stratified with it."""
     class_sizes = np.bincount(labels)
     _, cell, cell_sizes = np.unique(families * len(class_sizes) + labels, return_inverse=True, return_counts=True)
     classmates = cell_sizes[cell]
     share = classmates / class_sizes[labels]
-    return np.asarray(np.any([(classmates > count) & (share > least) for count, least in TAKEOVERS], axis=0))
+    return np.asarray(np.any([(classmates > count) & (share > least) for count, least in takeovers], axis=0))
 
 
 def takes_over_a_class(families: Array, labels: Array) -> Array:

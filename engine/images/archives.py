@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from imgtui.engine import storage
-from imgtui.engine.cache_limit import Lease, make_room
+from imgtui.engine.cache_limit import DISK_LEFT_FREE, Lease, make_room
 from imgtui.engine.errors import InputError
 from imgtui.engine.progress import Progress, Stage
 from imgtui.engine.text import printable, size_in_words
@@ -23,7 +23,6 @@ from imgtui.engine.text import printable, size_in_words
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 MOST_BYTES = 100 * 10**9
 MOST_MEMBERS = 5_000_000
-DISK_LEFT_FREE = 512 * 10**6
 _CHUNK = 2**20
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError)
 _BY_HAND = "Unpack it by hand and give the folder."

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from imgtui.engine import storage
 from imgtui.engine.arrays import Array
 from imgtui.engine.errors import ImgtuiError, InputError
 from imgtui.engine.images.overlay import with_heat
@@ -39,20 +40,11 @@ def save_overlay(pixels: Array, heat: Array, folder: Path, name: str) -> Path:
     for number in itertools.count(1):
         path = folder / (f"{name}.png" if number == 1 else f"{name}-{number}.png")
         try:
-            _save_as_new(overlay, path)
+            with storage.written_beside(path, overwrite=False) as partial:
+                overlay.save(partial, "PNG", compress_level=3)
             break
         except FileExistsError:
             continue
         except OSError as error:
             raise ImgtuiError(f"Cannot write {path}: {error.strerror}. Give another place for the heat maps.") from None
     return path
-
-
-def _save_as_new(image: Image.Image, path: Path) -> None:
-    file = path.open("xb")
-    try:
-        with file:
-            image.save(file, "PNG", compress_level=3)
-    except BaseException:
-        path.unlink()
-        raise

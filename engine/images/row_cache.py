@@ -4,7 +4,6 @@ Each row's checksum covers its key too. So whatever a kill, a full disk or a str
 is made again.
 """
 
-import errno
 import math
 import mmap
 import os
@@ -19,14 +18,14 @@ from numpy.typing import DTypeLike
 
 from imgtui.engine import storage
 from imgtui.engine.arrays import Array, find_last, in_batches
-from imgtui.engine.cache_limit import Lease, cache_limit, make_room
+from imgtui.engine.cache_limit import DISK_LEFT_FREE, Lease, cache_limit, make_room
+from imgtui.engine.errors import NO_ROOM
 from imgtui.engine.progress import Progress, Stage
 from imgtui.engine.text import size_in_words
 
 INDEX_ENTRY = np.dtype([("key", "<u8"), ("checksum", "<u4")])
 # Pages of a larger file are let go after each read, which bounds resident memory.
 KEPT_IN_MEMORY = 128 * 2**20
-DISK_LEFT_FREE = 512 * 2**20
 
 # Given positions, yields their rows in order, a block at a time.
 RowMaker = Callable[[Array], Iterator[Array]]
@@ -153,7 +152,7 @@ class RowCache:
                         file.truncate(whole_rows * (content.nbytes // len(content)))
                         file.write(content.data)
         except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if error.errno in NO_ROOM:
                 return False
             raise
         return True

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from imgtui.engine.arrays import Array
-from imgtui.engine.holdout.sealed import Seal, SealedImages
+from imgtui.engine.holdout.sealed import Seal
 from imgtui.engine.images.decode import Shape
 from imgtui.engine.images.inputs import Decoded, decode_inputs
 from imgtui.engine.images.overlay import peak_of
-from imgtui.engine.jobs.predict import reasons_to_withhold
+from imgtui.engine.jobs.predict import reasons_to_withhold, sealed_for
 from imgtui.engine.jobs.similar import TrainingPictures
 from imgtui.engine.jobs.stored_model import StoredModel
 from imgtui.engine.learn.devices import Device, full_precision
@@ -35,9 +35,8 @@ class Explainer:
             stored = StoredModel.from_run(source, Device.preferring(source.settings.device), progress)
         else:
             stored = StoredModel.from_export(source, Device.best())
-        at_training = self._run.manifest if self._run else None
         self._stored = stored
-        self._sealed = SealedImages(stored.run_id, stored.lineage, stored.classes, at_training)
+        self._sealed = sealed_for(stored, source)
 
     @property
     def shape(self) -> Shape:

@@ -20,12 +20,13 @@ from imgtui.engine.dataset.manifest import VAL
 from imgtui.engine.errors import ImgtuiError
 from imgtui.engine.images import decode
 from imgtui.engine.jobs.model_card import model_card
-from imgtui.engine.jobs.stored_model import EXPORT_DESCRIPTION, EXPORT_WEIGHTS, StoredModel
+from imgtui.engine.jobs.stored_model import StoredModel
 from imgtui.engine.learn.devices import Device
 from imgtui.engine.learn.inference import infer, inference_batch_size
 from imgtui.engine.learn.loader import Loader
 from imgtui.engine.learn.networks import to_float
 from imgtui.engine.progress import Progress, no_progress
+from imgtui.engine.runs.destinations import EXPORT_DESCRIPTION, EXPORT_WEIGHTS
 from imgtui.engine.runs.history import with_current_paths
 from imgtui.engine.runs.report import Report
 from imgtui.engine.runs.run import Run

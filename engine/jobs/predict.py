@@ -36,14 +36,18 @@ def reasons_to_withhold(decoded: Decoded, is_sealed: Array) -> dict[int, str]:
     return dict.fromkeys(np.flatnonzero(is_sealed).tolist(), SEALED) | unreadable
 
 
+def sealed_for(stored: StoredModel, source: Run | Path) -> SealedImages:
+    at_training = source.manifest if isinstance(source, Run) else None
+    return SealedImages(stored.run_id, stored.lineage, stored.classes, at_training)
+
+
 class Model:
     def __init__(self, source: Run | Path, device: str | None = None, progress: Progress = no_progress) -> None:
         if isinstance(source, Run):
             self._stored = StoredModel.from_run(source, Device.best(device), progress)
         else:
             self._stored = StoredModel.from_export(source, Device.best(device))
-        at_training = source.manifest if isinstance(source, Run) else None
-        self._sealed = SealedImages(self._stored.run_id, self._stored.lineage, self.classes, at_training)
+        self._sealed = sealed_for(self._stored, source)
         self._batch_size = inference_batch_size(self._stored.recipe.shape, self._stored.device)
 
     @property

@@ -26,13 +26,12 @@ from imgtui.engine.metrics.result import Predictions
 from imgtui.engine.progress import Progress
 from imgtui.engine.recipes.catalog import short_name
 from imgtui.engine.recipes.recipe import Recipe
+from imgtui.engine.runs.destinations import EXPORT_DESCRIPTION, EXPORT_WEIGHTS
 from imgtui.engine.runs.history import with_current_paths
 from imgtui.engine.runs.lock import is_held_by_another, still_training
 from imgtui.engine.runs.run import Run
 from imgtui.engine.runs.state import RunState
 from imgtui.engine.runs.store import backbones_folder
-
-EXPORT_DESCRIPTION, EXPORT_WEIGHTS = "model.json", "model.safetensors"
 
 
 @dataclass(frozen=True)

@@ -61,11 +61,16 @@ def _warp(pictures: Tensor, draws: Tensor, mirror: Tensor, augmentation: Augment
     return warped.contiguous(memory_format=torch.channels_last)
 
 
-def _recolour(pictures: Tensor, draws: Tensor) -> Tensor:
-    from torchvision.transforms.v2.functional import rgb_to_grayscale
+def _in_gray(pictures: Tensor) -> Tensor:
+    if pictures.shape[1] == 1:
+        return pictures
+    red, green, blue = pictures.chunk(3, dim=1)
+    return red.mul(0.2989).add_(green, alpha=0.587).add_(blue, alpha=0.114)
 
+
+def _recolour(pictures: Tensor, draws: Tensor) -> Tensor:
     brightness, contrast, saturation = (1 + COLOUR_STRENGTH * draws[:, BRIGHTNESS:, None, None, None]).unbind(1)
-    gray = rgb_to_grayscale(pictures)
+    gray = _in_gray(pictures)
     pictures = torch.lerp(gray, pictures, saturation)
     pictures = torch.lerp(gray.mean(dim=(2, 3), keepdim=True), pictures, contrast)
     return (pictures * brightness).clamp(0, 1)

@@ -27,7 +27,7 @@ UNRECORDED = ""
 class Backbone(Body):
     """Any timm network. Its inner order is unknown, so its frozen part runs again for each batch."""
 
-    # A pretrained backbone learns this much more slowly than its head.
+    # In a resumed run of format 1, a backbone learns this much more slowly than its head.
     lr_scale = 0.3
     readout = POOLED
 

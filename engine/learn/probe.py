@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from imgtui.engine.arrays import Array, in_batches
+from imgtui.engine.arrays import Array, families_by_size, in_batches
 from imgtui.engine.images.row_cache import Rows
 from imgtui.engine.learn.devices import full_precision
 from imgtui.engine.learn.ridge import cross_validate, penalised_factor, ridge_inputs, standardisation
@@ -100,8 +100,5 @@ class _Probe:
 
 def _families_in_batches(groups: Array) -> Iterator[Array]:
     """Positions as (families, members), with families of one size in each batch."""
-    _, family, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    by_family = np.argsort(family, kind="stable")
-    size_of_family = sizes[family[by_family]]
-    for size in np.unique(sizes).tolist():
-        yield from in_batches(by_family[size_of_family == size].reshape(-1, size), max(1, BATCH_SIZE // size))
+    for members in families_by_size(groups):
+        yield from in_batches(members, max(1, BATCH_SIZE // members.shape[1]))

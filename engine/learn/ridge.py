@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from imgtui.engine.arrays import Array, in_batches, stratified_sample
+from imgtui.engine.arrays import Array, families_by_size, in_batches, stratified_sample
 from imgtui.engine.images.row_cache import Rows
 from imgtui.engine.learn.cpu_layers import linear
 from imgtui.engine.learn.data import TrainData
@@ -166,11 +166,8 @@ def _left_out(kernel: Tensor, targets: Tensor, groups: Array, penalty: float) ->
     """The outputs for each image, of the regression on all the other families."""
     inverse = torch.cholesky_inverse(penalised_factor(kernel, penalty))
     coefficients = inverse @ targets
-    _, family, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    by_family = np.argsort(family, kind="stable")
     outputs = targets.clone()
-    for size in np.unique(sizes):
-        members = torch.from_numpy(by_family[sizes[family[by_family]] == size].reshape(-1, size))
+    for members in map(torch.from_numpy, families_by_size(groups)):
         blocks = inverse[members[:, :, None], members[:, None, :]]
         outputs[members] -= torch.cholesky_solve(coefficients[members], torch.linalg.cholesky(blocks))
     return outputs

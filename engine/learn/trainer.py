@@ -167,7 +167,7 @@ class Trainer:
 
     def _step(self, inputs: Tensor, targets: Tensor, weight: float, lr: float) -> None:
         self._accumulate_gradients(inputs, targets, weight)
-        if self._recipe.l2 and self._recipe.tune == "head":
+        if self._recipe.l2 and self._recipe.tune == "head":  # Only a resumed run of format 1 has both.
             head = self.model.linear.weight
             assert head.grad is not None
             head.grad.add_(head.data, alpha=self._recipe.l2)
@@ -237,7 +237,7 @@ def _parameter_groups(model: Classifier, recipe: Recipe) -> list[ParameterGroup]
         ]
     if recipe.layer_decay < 1:
         return [ParameterGroup(head), *_groups_by_depth(model, recipe)]
-    if recipe.is_pretrained:
+    if recipe.is_pretrained:  # A frozen backbone, or a resumed run of format 1.
         return [ParameterGroup(head), ParameterGroup(body, model.body.lr_scale)]
     return [ParameterGroup(body + head)]
 

@@ -23,7 +23,7 @@ class Pretrained:
 
     def __str__(self) -> str:
         work = f"{self.multiply_adds:g} G multiply-adds an image at 224 px"
-        return f"{self.remark}; {self.megabytes} MB download, {work}"
+        return f"{self.remark}; {self.megabytes} MB of weights, {work}"
 
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"

@@ -82,7 +82,7 @@ class Settings:
         "auto, cpu, mps, cuda:N, all, or a list such as cuda:0,cuda:1.",
         "DEVICE",
         automatic=True,
-        pattern=r"auto|all|mps|cuda|cpu(,cpu)*|cuda:\d+(,cuda:\d+)*",
+        pattern=r"all|mps|cuda|cpu(,cpu)*|cuda:\d+(,cuda:\d+)*",
         expects="auto, cpu, mps, cuda, cuda:N, all, or a list such as cuda:0,cuda:1",
     )
     queue: bool | None = setting(

@@ -10,6 +10,8 @@ from imgtui.engine.holdout.lineage import known_datasets
 from imgtui.engine.runs.run import Run
 from imgtui.engine.runs.store import all_runs
 
+EXPORT_DESCRIPTION, EXPORT_WEIGHTS = "model.json", "model.safetensors"
+
 
 def outside_the_dataset(run: Run, target: Path | str) -> Path:
     return _writable_outside(_folders_of(run), target)
@@ -48,7 +50,7 @@ def _folders_of(run: Run) -> list[Path | str]:
 
 def _folders_of_export(export: Path) -> list[Path | str]:
     """As far as this home knows its dataset."""
-    description = export / "model.json"
+    description = export / EXPORT_DESCRIPTION
     with storage.reading(description):
         lineage = storage.read_document(description)["lineage"]
     of_runs = (folder for run in all_runs(lineage) for folder in _folders_of(run))

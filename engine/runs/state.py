@@ -233,12 +233,12 @@ class RunState:
         return f"The worker was killed: by `kill -9`, by a restart, or by the system when memory ran out. {remedy}"
 
 
-def follow(run: Run, interval: float = 0.05) -> Iterator[RunState]:
+def follow(run: Run) -> Iterator[RunState]:
     """The state, again and again, until the run has ended."""
     state = RunState(run)
     while state.live:
         yield state
         # A long run needs no quick answer, and looking costs it time.
-        time.sleep(interval if state.seconds < 10 else 4 * interval)
+        time.sleep(0.05 if state.seconds < 10 else 0.2)
         state.refresh()
     yield state

@@ -169,7 +169,7 @@ def left_out(look: Look) -> list[str]:
 
 
 def figure_with_caveats(report: Report) -> str:
-    """What goes to the clipboard, to the top of the page and onto a model card."""
+    """What goes to the clipboard and onto a model card."""
     if look := report.test:
         once = f", looked at once, {when(look.time)}" if look.number == 1 else ""
         sentences = [f"Accuracy is {test_figure(look)}{once}.", balanced(look.result.score)]
@@ -185,15 +185,15 @@ def figure_with_caveats(report: Report) -> str:
     return "No figure yet: no epoch has finished."
 
 
-def comparison(result: Comparison, first: str = "A", second: str = "B") -> list[str]:
+def comparison(result: Comparison) -> list[str]:
     outcome = "no evidence of a difference"
     if result.p_value < 0.05:
-        outcome = f"{first if result.groups_for_first > result.groups_for_second else second} is better on these images"
+        outcome = f"{'A' if result.groups_for_first > result.groups_for_second else 'B'} is better on these images"
     grouped = f", counted by their {count(result.groups, 'group')}" if result.groups < result.n else ""
     return [
-        f"{second} gets {count(result.only_second_right, 'image')} right that {first} misses, and misses "
-        f"{result.only_first_right:,} that {first} gets: {outcome} (p = {result.p_value:.2g}).",
+        f"B gets {count(result.only_second_right, 'image')} right that A misses, and misses "
+        f"{result.only_first_right:,} that A gets: {outcome} (p = {result.p_value:.2g}).",
         f"That is on the {count(result.n, 'held-out image')} that they share{grouped}, under today's labels: "
-        f"{first} gets {result.first_right:,} right and {second} {result.second_right:,}.",
+        f"A gets {result.first_right:,} right and B {result.second_right:,}.",
         "Each model was trained once, so the gap may be chance. --repeats shows how much the seed matters.",
     ]

@@ -45,15 +45,10 @@ def setting_columns(states: list[RunState]) -> list[Column]:
     for name in SETTINGS:
         values = {settings.get(name) for settings in settled}
         if name != "name" and len(values) > 1:
-            cells = [_setting_cell(name, settings.get(name)) for settings in all_settings]
+            cells = [phrases.setting_without_folders(name, settings.get(name)) for settings in all_settings]
             columns.append(_column(phrases.setting_label(name), cells))
     return columns
 
 
 def _column(heading: str, cells: list[str], max_width: int = MAX_WIDTH) -> Column:
     return Column(heading, cells, column_width([heading, *cells], 0, max_width))
-
-
-def _setting_cell(name: str, value: object) -> str:
-    shown = phrases.setting_value(value)
-    return phrases.without_folders(shown) if name in phrases.PATH_SETTINGS else shown

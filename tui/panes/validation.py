@@ -67,7 +67,8 @@ class ValidationPane(ScoredPane):
 
         score = result.score
         so_far = " so far" if state.live else ""
-        origin = figure_words.folds(result) or f"Run {report.run.label}, epoch {state.best_epoch}{so_far}."
+        epoch = f", epoch {state.best_epoch}" if state.best_epoch else ""
+        origin = figure_words.folds(result) or f"Run {report.run.label}{epoch}{so_far}."
         caveats = report.held_out_caveats
         # The test can be used only once, so it is not suggested for a figure that could not be quoted.
         is_worth_testing = not (state.live or report.test or any(caveat.serious for caveat in caveats))

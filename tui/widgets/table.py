@@ -1,7 +1,6 @@
 """A list with a cursor that builds only the rows in view, so that 50,000 answer as quickly as 5."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import ClassVar
 
 from textual import events
@@ -36,15 +35,8 @@ class Table(Widget, can_focus=True):
     # A row's text stands in the middle of so many lines.
     row_height = 1
 
-    @dataclass
     class Moved(Message):
         """The cursor has moved."""
-
-        table: "Table"
-
-        @property
-        def control(self) -> "Table":
-            return self.table
 
     def __init__(self, title: str = "", *, id: str | None = None, empty: str = "") -> None:
         """`empty` is shown while there are no rows."""
@@ -71,7 +63,7 @@ class Table(Widget, can_focus=True):
 
     def go_to(self, index: int) -> None:
         self._place_cursor(index)
-        self.post_message(self.Moved(self))
+        self.post_message(self.Moved())
 
     def action_move(self, step: int) -> None:
         self.go_to(self.cursor + step)
