@@ -59,6 +59,12 @@ def home(tmp_path, monkeypatch):
         control.kill(run)
 
 
+@pytest.fixture(autouse=True)
+def short_timings(monkeypatch):
+    """No test depends on how well a search foresees its costs."""
+    monkeypatch.setattr("imgtui.engine.learn.costs.SECONDS_OF_TIMING", 0.01)
+
+
 @pytest.fixture
 def data(tmp_path):
     """Three easy classes of 30 pictures: 18 test, 15 validation and 57 training images."""

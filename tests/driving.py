@@ -20,9 +20,9 @@ START = [IMGTUI]
 COMMAND_SECONDS = 120
 
 
-def command(*words, status=0, **options):
-    """Run the command line, and check its exit status."""
-    start = [IMGTUI] if "preexec_fn" in options else START  # A forked process would not get its limits.
+def command(*words, status=0, cold=False, **options):
+    """Run the command line, and check its exit status. A `cold` one is never forked."""
+    start = [IMGTUI] if cold or "preexec_fn" in options else START
     done = subprocess.run(
         [*start, *map(str, words)],
         capture_output=True,

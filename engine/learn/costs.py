@@ -25,6 +25,7 @@ ROUGH_SHARE = 0.55
 CALIBRATION_IMAGES = 1000
 # To ask which augmentations keep the labels.
 AUGMENTED_IMAGES = 960
+SECONDS_OF_TIMING = 0.2
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def _training_seconds(recipe: Recipe, model: Classifier, device: Device) -> floa
 def _seconds(work: Callable[[], object]) -> float:
     work()  # The first call chooses its kernels.
     began, calls = time.perf_counter(), 0
-    while time.perf_counter() - began < 0.2:
+    while time.perf_counter() - began < SECONDS_OF_TIMING:
         work()
         calls += 1
     return (time.perf_counter() - began) / calls

@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from driving import paths_in, problems, splits_by_path, train
+from driving import paths_in, problems, splits_by_path, train, train_small
 from pictures import draw_classes, make_classes, save, scene
 from PIL import Image, ImageEnhance
 
@@ -127,7 +127,9 @@ def test_a_fixed_camera_loses_nothing(tmp_path, own_split):
     assert dataset.counts["test"] == {"fine": 10, "scratched": 10}
     assert len(dataset.manifest) == (120 if own_split else 100)
     assert list(problems(dataset)) == ["similar"]
-    assert engine.evaluate_test(train(root, epochs=1), confirm=True).result.score.n == 20
+    look = engine.evaluate_test(train_small(root), confirm=True)
+    assert look.result.score.n == 20
+    assert ("ungrouped" in [caveat.kind for caveat in look.caveats]) is not own_split
 
 
 def test_a_second_shot_of_a_test_image_is_not_trained_on(photos):

@@ -102,7 +102,7 @@ def test_a_search_with_folds_exports_and_draws_its_learning_curve(data, backbone
 
 
 def test_a_run_that_is_stopped_in_its_folds_resumes_to_the_same_result(data):
-    settings = {"model": "scratch", "epochs": 3, "folds": 3}
+    settings = {"model": "scratch", "size": 16, "epochs": 3, "folds": 3}
     whole = train(data, **settings)
     stopped = run_worker(stage(data, **settings), stopping_in("fold 2 of 3: training"))
     assert (stopped.state.status, stopped.cross_validation) == ("stopped", None)

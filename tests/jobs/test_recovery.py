@@ -67,8 +67,10 @@ def test_a_full_disk_at_any_write_is_explained_and_loses_nothing(data, monkeypat
 
 
 def test_kills_at_random_moments_lose_nothing(data):
-    whole = train(data, model="cnn", epochs=90, augment=True)
-    started = command_json(data, "--detach", "--evaluate-test", "--model", "cnn", "--epochs", 90, "--augment")
+    whole = train(data, model="cnn", epochs=90, size=16, augment=True)
+    started = command_json(
+        data, "--detach", "--evaluate-test", "--model", "cnn", "--epochs", 90, "--size", 16, "--augment"
+    )
     run = store.find_run(started["run"])
     moments = random.Random(0)
     for epochs in (0, 10, 30):

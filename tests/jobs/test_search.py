@@ -23,7 +23,7 @@ from imgtui.engine.runs.events import ModelReplaced
 from imgtui.engine.runs.state import RunState
 
 # The lowest learns nothing, the next all, and the highest no more than that.
-RATES = {"model": "cnn", "epochs": 12, "lr": "0.004,1e-09,0.003"}
+RATES = {"model": "cnn", "size": 16, "epochs": 12, "lr": "0.004,1e-09,0.003"}
 
 
 @pytest.fixture
@@ -156,7 +156,7 @@ def test_a_challenger_never_takes_up_the_checkpoint_of_the_one_before(data, monk
             raise RuntimeError("killed")
         real_discard(self)
 
-    settings = {"model": "cnn", "epochs": 12, "lr": "0.003,0.004,1000"}
+    settings = {"model": "cnn", "size": 16, "epochs": 12, "lr": "0.003,0.004,1000"}
     with monkeypatch.context() as dying:
         dying.setattr(trial_folder.TrialLogger, "discard", die_after_a_loss)
         run = run_worker(stage(data, **settings)).run
@@ -209,7 +209,7 @@ def test_work_past_the_budget_is_dropped_and_the_run_still_finishes(data, monkey
     monkeypatch.setattr(budget, "HARD_LIMIT", 0)
     report = train(data, budget="1h", **RATES)
     assert outcomes(report) == ["kept"]
-    assert "no time for cnn, lr 0.003" in report.state.notes[0]
+    assert "no time for cnn 16 px, lr 0.003" in report.state.notes[0]
 
 
 def test_a_candidate_that_cannot_be_fetched_is_named_and_a_mistyped_one_refused(data, offline):

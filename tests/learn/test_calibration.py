@@ -9,7 +9,7 @@ from imgtui.engine.learn import calibration, tensors
 
 
 def test_strange_pictures_are_unsure_and_most_of_its_own_are_answered(standin_copy):
-    report = train(standin_copy, epochs=4)
+    report = train(standin_copy, model="scratch", epochs=4)
     noise = np.random.default_rng(0).integers(0, 256, (20, 28, 28), dtype="u1")
     predictions = engine.load_model(report).predict(*map(Image.fromarray, noise))
     assert all(each.unsure for each in predictions)

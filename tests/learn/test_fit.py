@@ -22,7 +22,7 @@ def train_data_of(folder):
 @pytest.mark.parametrize("model", ["scratch", "head", "last"])
 def test_fit_in_a_loop_gives_what_stored_runs_give_and_stores_none(data, backbones, home, model):
     settings = {"model": model} if model == "scratch" else {"model": backbones["resnet"], "tune": model}
-    settings |= {"epochs": 3, "size": 32}
+    settings |= {"epochs": 3, "size": 16 if model == "scratch" else 32}
     train_data, device = train_data_of(data), Device.named("cpu")
     recipe, _ = choose_recipe(train_data, Settings.of(settings), device)
     fitted = {seed: fit(train_data, replace(recipe, seed=seed), device) for seed in (1, 2)}

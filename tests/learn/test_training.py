@@ -59,7 +59,7 @@ def test_balancing_takes_each_class_halfway_to_an_equal_part_of_an_epoch():
 @pytest.mark.parametrize(
     ("counts", "settings"),
     [
-        ({"a": 41, "b": 40}, {"batch_size": 64, "test_fraction": 0}),
+        ({"a": 41, "b": 40}, {"batch_size": 64, "test_fraction": 0, "size": 16}),
         ({"a": 5, "b": 5}, {}),
         ({"a": 2, "b": 2}, {"batch_size": 1, "size": 8}),
     ],

@@ -37,7 +37,7 @@ def test_the_defaults_destroy_no_label(tmp_path, painters):
 
 
 def test_flips_are_used_where_labels_survive_them(data):
-    assert train(data, model="scratch", epochs=10).state.recipe.augmentation.flip
+    assert train(data, model="scratch", size=16, epochs=10).state.recipe.augmentation.flip
 
 
 def test_the_real_default_for_photos_tells_left_from_right(tmp_path):

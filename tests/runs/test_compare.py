@@ -1,7 +1,7 @@
 """Comparing two runs, and several seeds of one."""
 
 import pytest
-from driving import command, command_json, paths_in, train, train_small
+from driving import command, command_json, paths_in, train_small
 from pictures import make_classes
 from scipy import stats
 
@@ -20,7 +20,7 @@ def test_compare_pairs_the_shared_images_under_todays_labels(data):
     deleted, relabelled, *unchanged = paths_in(engine.inspect(data), "val")
     (data / deleted).unlink()
     make_classes(data, {"ant": 20, "bee": 20, "cow": 20}, start=100)
-    second = train(data, epochs=5)
+    second = train_small(data, epochs=10)
     (data / relabelled).rename(data / "cow/relabelled.png")
 
     todays_labels = {path: path.split("/")[0] for path in unchanged}

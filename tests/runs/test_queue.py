@@ -71,10 +71,9 @@ def test_a_waiting_run_can_be_moved(workers):
     assert [turn(each, [["a"]]) for each in workers[1:]] == [None, None, 0]
 
 
-@pytest.mark.cold_start
 def test_the_commands_list_move_and_cancel_and_a_waiting_worker_has_no_torch(data):
     holder = start(data, epochs=100_000)
-    second = command_json(data, "--detach", "--queue", "--model", "cnn", "--epochs", 1, "--name", "second")
+    second = command_json(data, "--detach", "--queue", "--model", "cnn", "--epochs", 1, "--name", "second", cold=True)
     third = start(data, epochs=1, name="third")
     assert (second["state"], second["place"], second["seconds"]) == ("queued", 1, 0)
     assert "libtorch" not in Path(f"/proc/{second['pid']}/maps").read_text()

@@ -79,7 +79,7 @@ def test_the_whole_job_by_keyboard(data):
 
 
 def test_headless_shows_a_bar_and_asks_before_the_test(data):
-    terminal = Terminal(IMGTUI, data, "--headless", "--model", "cnn", "--epochs", 200)
+    terminal = Terminal(IMGTUI, data, "--headless", "--model", "cnn", "--size", 8, "--epochs", 200)
     terminal.process.expect("━".encode())
     assert terminal.exit_status() == 0
     for answer, status in (("\r", 3), ("y\r", 0)):
@@ -253,7 +253,7 @@ def ssh(tmp_path, home):
 
 
 def test_a_run_survives_a_dropped_ssh_connection(data, ssh):
-    first = Terminal(*ssh, shlex.quote(str(data)), "--model cnn --epochs 400")
+    first = Terminal(*ssh, shlex.quote(str(data)), "--model cnn --size 8 --epochs 400")
     first.sees("90 images")
     first.types("2", "Enter starts")
     first.types("\r", "img/s")
