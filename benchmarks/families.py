@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from choosing import reading
 from harness import cold, fresh_home, imgtui, run_parts
 from PIL import Image
 from planted import blend, crops_of, leaking_share, plant, versions_of
@@ -52,7 +53,7 @@ def scores(*folders: Path) -> None:
 
 
 def _scores(data: Path, copies: str) -> str:
-    run = imgtui(data, "--headless", "--evaluate-test", "--copies", copies).json
+    run = imgtui(*reading(data), "--headless", "--evaluate-test", "--copies", copies).json
     parts = []
     for split in ("validation", "test"):
         score, (low, high) = run[split], run[split]["interval"]
