@@ -42,8 +42,11 @@ def named_groups(labelled: LabelledFiles, options: SplitOptions) -> dict[str, st
         return {path: cell.casefold() for path, cell in labelled.unused_groups.cells.items() if cell}
     if options.group_column not in labelled.columns:
         return {}
-    paths = [file.path for file in labelled.files]
-    return {path: key for path, key in zip(paths, keys_of(paths, labelled.columns, options), strict=True) if key}
+    column = str(options.group_column)
+    # A picture without a label in the table may have been given one in imgtui.
+    cells = {path: row.get(column, "") for path, row in labelled.unlabelled_cells.items()}
+    cells |= {file.path: cell for file, cell in zip(labelled.files, labelled.columns[column], strict=True)}
+    return {path: cell.casefold() for path, cell in cells.items() if cell}
 
 
 def group_pairs(keys: Sequence[str | None], order: Array) -> Array:

@@ -133,7 +133,12 @@ class TestRequest:
         """Those that the user can be told before a look is spent."""
         rows = self.rows_to_score(reuse=reuse)
         images = self.candidates.take(rows)
-        return self.caveats_of_history(rows) + verdict.missing_classes(images) + verdict.one_recording(images, "test")
+        return [
+            *self.caveats_of_history(rows),
+            *verdict.missing_classes(images),
+            *verdict.one_recording(images, "test"),
+            *verdict.too_few_groups(len(np.unique(images.groups)), len(images)),
+        ]
 
 
 def refuse_unusable_test(dataset: Dataset, *, reuse: bool) -> None:

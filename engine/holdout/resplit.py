@@ -5,12 +5,15 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import Any
 
+import numpy as np
+
 from imgtui.engine.dataset.dataset import Dataset
 from imgtui.engine.dataset.manifest import TEST, UNSPLIT, Manifest
 from imgtui.engine.dataset.problems import Problem
 from imgtui.engine.errors import InputError
 from imgtui.engine.holdout.claims import is_claimed
 from imgtui.engine.holdout.stored_split import StoredSplit
+from imgtui.engine.metrics.score import TOO_FEW_TO_JUDGE
 from imgtui.engine.text import as_flag, count, flag
 
 # A test set with less than this share of the images that were asked for is worth a word.
@@ -87,6 +90,12 @@ def small_test_problems(manifest: Manifest, stored: StoredSplit) -> list[Problem
     has, wanted = _test_size(manifest, stored.options.test_fraction)
     if stored.runs and has < SMALL_TEST * wanted and wanted - has >= FEWEST_MISSING:
         return [Problem("small_test", f"The split has {_shortfall(has, wanted)} {WAYS_OUT}")]
+    if (groups := len(np.unique(manifest.groups[manifest.splits == TEST]))) < TOO_FEW_TO_JUDGE <= has:
+        message = (
+            f"The {has:,} test images are of only {count(groups, 'group')}, and a figure to quote needs "
+            f"{TOO_FEW_TO_JUDGE}. Add pictures of other groups, or raise --test-fraction."
+        )
+        return [Problem("small_test", message)]
     return []
 
 

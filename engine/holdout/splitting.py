@@ -116,7 +116,9 @@ def _load_and_scan(
     if not inherited:
         return fresh, scanned
     is_read_alike = inherited.options.updated(given) == fresh.options.updated(given)
-    return inherited, scanned if is_read_alike else scan(inherited)
+    scanned = scanned if is_read_alike else scan(inherited)
+    # A copy in another layout has forgotten which column gave its groups.
+    return inherited, scan(inherited, has_a_split=False) if scanned.labelled.unused_groups else scanned
 
 
 def _with_corrections(
@@ -164,7 +166,7 @@ def _split(
     if not placement.in_use.all():
         manifest = manifest.take(placement.in_use)
     problems = split_problems(selection, placement, options, stored.sealed_signatures())
-    _refuse_unusable_split(root, manifest, problems)
+    _refuse_unusable_split(root, manifest, selection, problems)
 
     entries["split"] = placement.splits
     entries["folder_split"] = selection.folder_splits
@@ -261,14 +263,23 @@ def _why_left_out(problems: list[Problem]) -> str:
     return "".join(f" {problem.message}" for problem in worst_first(problems)[:3] if problem.left_out)
 
 
-def _refuse_one_large_group(root: Path, manifest: Manifest) -> None:
+def _refuse_one_large_group(root: Path, manifest: Manifest, selection: Selection) -> None:
     largest = int(np.bincount(manifest.groups).max())
-    if largest > len(manifest) / 2:
-        raise InputError(
-            f"{largest:,} of the {len(manifest):,} images of {root} must stay together, which leaves none for "
-            "validation. They share a patient or another group, or related pictures link their groups. Check what "
-            "--group-column or --group-by names (`none` turns either off), or add pictures of other groups."
-        )
+    if largest <= len(manifest) / 2:
+        return
+    cause = "They share a patient or another group. Add pictures of other groups"
+    keys, paths, families = selection.group_keys, selection.paths, selection.families
+    for one, other in np.concatenate([families.sure, families.better_together]).tolist():
+        if keys[one] and keys[other] and keys[one] != keys[other]:
+            cause = (
+                f"Related pictures link their groups, as {paths[one]} and {paths[other]} do. Check whether such "
+                "pictures are filed under the right group"
+            )
+            break
+    raise InputError(
+        f"{largest:,} of the {len(manifest):,} images of {root} must stay together, which leaves none for validation. "
+        f"{cause}. If these are no real groups, give `--group-column none` or `--group-by none`."
+    )
 
 
 def _refuse_one_class(root: Path, selection: Selection) -> None:
@@ -279,16 +290,18 @@ def _refuse_one_class(root: Path, selection: Selection) -> None:
         )
 
 
-def _refuse_unusable_split(root: Path, manifest: Manifest, problems: list[Problem]) -> None:
+def _refuse_unusable_split(root: Path, manifest: Manifest, selection: Selection, problems: list[Problem]) -> None:
     if len(manifest) and (manifest.splits == TEST).all() and not _why_left_out(problems):
         raise InputError(
             f"All the images of {root} are sealed, as the test set of another dataset. To train on them all the same, "
             "run `imgtui split DATA --restart`."
         )
     if np.count_nonzero(manifest.counts(TRAIN)) < 2:
-        raise InputError(f"{root} is left with training images of fewer than two classes.{_why_left_out(problems)}")
+        cause = f"{root} is left with training images of fewer than two classes.{_why_left_out(problems)}"
+        remedy = " If the groups came after the split, run `imgtui split DATA --restart`."
+        raise InputError(cause + remedy if any(selection.group_keys) else cause)
     if not manifest.counts(VAL).any():
-        _refuse_one_large_group(root, manifest)
+        _refuse_one_large_group(root, manifest, selection)
         raise InputError(
             f"{root} has too few images to keep any for validation. Add images (or groups, with --group-by), or run "
             f"`imgtui split DATA --redeal --test-fraction 0`.{_why_left_out(problems)}"

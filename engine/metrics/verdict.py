@@ -156,9 +156,16 @@ def _chance(score: Score) -> list[Caveat]:
     return [Caveat("chance", message)]
 
 
+def too_few_groups(groups: int, images: int) -> list[Caveat]:
+    if groups >= TOO_FEW_TO_JUDGE:
+        return []
+    found = count(groups, "group") if groups < images else count(images, "image")
+    return [Caveat("too_few", f"Too few to judge: only {found}, and a figure to quote needs {TOO_FEW_TO_JUDGE}.")]
+
+
 def _too_few(score: Score) -> list[Caveat]:
-    if score.groups < TOO_FEW_TO_JUDGE:
-        return [Caveat("too_few", f"Too few images to judge: only {count(score.groups, 'unrelated picture')}.")]
+    if caveats := too_few_groups(score.groups, score.n):
+        return caveats
     if few := [each.name for each in score.per_class if each.too_few and each.n]:
         return [Caveat("too_few", f"Too few images to judge: {some(few)}.", serious=False)]
     return []

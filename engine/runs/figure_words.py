@@ -93,9 +93,9 @@ def margin(point: OperatingPoint, *, on_folds: bool = False) -> str:
         return f"It is set with a margin, so that it gives {aim(target)} on new pictures, with 95 % confidence."
     side = "positive" if target.kind == "recall" else "negative"
     return (
-        f"These images cannot show {aim(target)}: that takes {count(target.needed, f'unrelated {side}')}, and they "
-        f"are worth {target.unrelated:,}. The threshold is the safest that they allow, and assures only "
-        f"{percent(target.assured_rate)}."
+        f"These images cannot show {aim(target)}: that takes {count(target.needed, f'unrelated {side}')}. Related "
+        f"ones count as one, which leaves {target.unrelated:,}. The threshold is the safest that they allow, and "
+        f"assures only {percent(target.assured_rate)}."
     )
 
 
@@ -136,6 +136,8 @@ def on_the_test(held_out: Result | None, look: Look) -> list[str]:
     if tested := look.result.rates:
         sentences = [rule(tested.point, look.result.manifest.classes), rates(tested, "On the test")]
         sentences += [target_on_the_test(tested), accuracy_with_threshold(look.result)]
+        if held_out and held_out.rates and held_out.rates.point.target != tested.point.target:
+            sentences.append("The target has been changed since the test, and the threshold came out the same.")
         return [sentence for sentence in sentences if sentence]
     sentences = [UNTESTED_THRESHOLD] if held_out and held_out.rates else []
     if former := look.former_rates:
@@ -151,11 +153,18 @@ def operating_point(held_out: Result | None, look: Look | None) -> list[str]:
 
 
 def in_short(held_out: Result | None, look: Look | None = None) -> str:
-    """One sentence on the threshold, or nothing if the run has none."""
+    """What the threshold does, or nothing if the run has none."""
     if not held_out or not held_out.rates:
         return ""
-    found = look.result.rates if look else held_out.rates
-    return rates(found, "With its threshold,") if found else UNTESTED_THRESHOLD
+    result = look.result if look else held_out
+    if not (found := result.rates):
+        return UNTESTED_THRESHOLD
+    sentences = [rates(found, "With its threshold,")]
+    if accuracy_with_threshold(result):
+        sentences.append(f"Accuracy is then {percent(found.accuracy)}.")
+    if not look and (target := found.point.target) and not target.is_shown:
+        sentences.append(f"These images assure only {percent(target.assured_rate)}.")
+    return " ".join(sentences)
 
 
 def slices(found: list[Slice], way: str) -> str:

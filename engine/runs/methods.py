@@ -141,7 +141,9 @@ def _statistics(report: Report, held_out: Result) -> list[str]:
         mean = "" if len(held_out.manifest.classes) == 2 else "the mean over the classes, each against the rest, and "
         intervals += f". AUC is {mean}given with a Wilson interval at the sample size that matches DeLong's variance"
     sentences.append(f"{intervals}.")
-    if point := held_out.operating_point:
+    # A target that was changed after the test must not pass for the one that was tested.
+    tested = report.test.result.rates if report.test else None
+    if point := tested.point if tested else held_out.operating_point:
         how = "by inspection"
         if point.target:
             how = f"as a one-sided 95 % distribution-free bound for {figure_words.aim(point.target)}"

@@ -3,11 +3,15 @@
 import shlex
 import shutil
 
+import numpy as np
 import pytest
-from driving import command, paths_in, splits_by_path, train_small
-from pictures import make_classes
+from driving import command, paths_in, problems, splits_by_path, train_small
+from pictures import make_classes, save
+from PIL import Image
 
 from imgtui import engine
+from imgtui.engine.api.models import request_test
+from imgtui.engine.progress import no_progress
 
 
 def files_of(root):
@@ -81,6 +85,50 @@ def test_few_subjects_who_each_show_every_class(data):
     assert_kept_together(engine.inspect(data), subject_of)
 
 
+def test_a_column_that_cuts_across_patients_does_not_take_their_place(data):
+    write_table(data / "visits.csv", "session", {file: number % 8 for number, file in enumerate(files_of(data))})
+    patient_of = name_patients(data)
+    assert_kept_together(engine.inspect(data), patient_of)
+
+
+def test_of_two_columns_with_one_name_the_fuller_is_used(data):
+    move_into_patients_folders(data)
+    write_table(data / "notes.csv", "patient", dict.fromkeys(files_of(data)[:10], "see above"))
+    for _ in range(2):
+        assert len(set(engine.inspect(data).manifest.groups)) == 30
+
+
+def test_when_the_table_is_gone_the_remedy_works(data):
+    name_patients(data)
+    train_small(data, labels="folders")
+    (data / "people.csv").unlink()
+    assert "--redeal --group-column none" in command("inspect", data, status=2).stderr
+    command("split", data, "--redeal", "--group-column", "none")
+
+
+def test_a_copy_with_other_file_names_keeps_its_patients_and_its_split(data, tmp_path):
+    move_into_patients_folders(data)
+    train_small(data, test_fraction=0.3)
+    copy = shutil.copytree(data, tmp_path / "copy")
+    for file in list(copy.rglob("*.png")):
+        file.rename(file.with_stem(f"scan-{file.stem}"))
+    dataset = engine.inspect(copy)
+    assert (dataset.refusal, dataset.options.group_column) == (None, "patient")
+    assert dataset.counts == engine.inspect(data).counts
+
+
+def test_a_patient_that_was_learned_through_a_label_from_imgtui_stays_out_of_the_test(data):
+    pour_into_one_folder(data)
+    added, *files = files_of(data)
+    labels = {added: ""} | {file: file[7:10] for file in files}
+    write_table(data / "labels.csv", "label", labels)
+    engine.label(data, added, "ant")
+    report, test = train_small(data), paths_in(engine.inspect(data), "test")
+    patient_of = {file: file for file in labels} | {added: "p1", test[0]: "p1"}
+    write_table(data / "labels.csv", "label,patient", {file: f"{labels[file]},{patient_of[file]}" for file in labels})
+    assert test[0] not in engine.evaluate_test(report, confirm=True).result.manifest.paths
+
+
 def test_people_who_are_the_classes_are_no_groups(tmp_path):
     dataset = engine.inspect(make_classes(tmp_path / "faces", {f"subject{number}": 10 for number in range(6)}))
     assert dataset.options.group_column is None
@@ -138,6 +186,22 @@ def test_a_test_folders_own_table_names_learned_patients(data, tmp_path):
     look = engine.evaluate_test(report, confirm=True, test_dir=outside)
     assert look.result.manifest.paths == files[1:]
     assert "ungrouped" not in [each.kind for each in look.caveats]
+
+
+def test_a_test_of_too_few_patients_is_foreseen(data):
+    name_patients(data)
+    assert "of only 6 groups" in problems(engine.inspect(data))["small_test"].message
+    request = request_test(train_small(data).run, None, no_progress)
+    assert [each.kind for each in request.foreseen_caveats(reuse=False)] == ["too_few"]
+
+
+def test_copies_that_link_all_the_patients_are_named(data):
+    for file in files_of(data):
+        save(np.array(Image.open(data / file)) + 1, data / file.replace(".png", "-copy.png"))
+    patient_of = {file: f"p{(number + 1) // 2 % 30}" for number, file in enumerate(files_of(data))}
+    write_table(data / "people.csv", "patient", patient_of)
+    with pytest.raises(engine.InputError, match=r"link their groups, as .*png and .*png do"):
+        engine.inspect(data)
 
 
 def test_test_images_without_a_patient_are_a_caveat(data, tmp_path):

@@ -40,6 +40,14 @@ def test_the_test_reports_the_threshold_that_was_fixed_before_it_and_no_other(re
     assert "has not been tested" in engine.methods(report)
 
 
+def test_a_target_that_is_changed_after_the_test_does_not_pass_for_the_tested_one(report):
+    tested = engine.threshold(report, negative="good", recall="98%").point
+    engine.evaluate_test(report, confirm=True)
+    assert "changed since the test" in command("threshold", "last", "--recall", "90%").stdout
+    assert engine.report(report).run.operating_point().flags_like(tested)
+    assert "a recall of at least 98 %" in engine.methods(report)
+
+
 def test_predict_and_the_export_give_the_labels_that_were_measured(report, tmp_path):
     images, probabilities = report.validation.manifest, report.validation.predictions.probabilities
     rates = engine.threshold(report, negative=["GOOD"], recall=0.9)

@@ -28,7 +28,7 @@ print("torch" in sys.modules)
 
 def test_the_json_contract(tmp_path):
     (tmp_path / "random.py").write_text("raise SystemExit('a module of the user was imported')")
-    run = command_json("--headless", "--model", "cnn", "--epochs", 2, "--name", "one", cwd=tmp_path)
+    run = command_json("--headless", "--model", "cnn", "--epochs", 2, "--name", "one", cwd=tmp_path, cold=True)
     assert run["state"] == "finished"
     assert run["pid"] is None
     assert run["test"] is None

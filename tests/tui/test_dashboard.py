@@ -138,7 +138,7 @@ async def test_results_leave_the_dashboard_as_the_commands_write_them(data, tmp_
         await user.types("home " + "delete " * 6 + "a minus b minus", "exists")
         await user.types("2 minus enter", "Wrote a-b-2-mistakes.csv in")
         await user.types("e p", "a-b-report.html")
-        await user.types("enter", "Wrote a-b-report.html in")
+        await user.types("end " + "backspace " * 5 + "enter", "Wrote a-b-report.html in")
         await user.types("e y", "To quote")
         assert "18 new images" in user.app.clipboard
         await user.types("escape e m", "a-b-model")

@@ -157,7 +157,7 @@ def report(name: str, html: Path | None, output_format: OutputFormat, extras: Ex
     elif output_format is OutputFormat.CSV:
         sheet = sheets.probabilities(run_report) if extras.predictions else sheets.mistakes(run_report)
         sheet.write(sys.stdout)
-    elif html:
+    elif html and not has_prose:
         return
     elif not has_prose:
         print_report(run_report, detailed=True)

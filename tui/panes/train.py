@@ -166,7 +166,8 @@ class TrainPane(Pane):
             automatic = {"device": device, "queue": True, "budget": f"{budget / 60:g}m" if budget else "none"}
             form.show(settings, automatic=recipe.settings() | automatic)
             self.session.prepare_a_worker(with_timm=recipe.needs_timm)
-            lead = (f"Press Enter to train {short_name(recipe.model)}. You need not change any setting.", "bold")
+            then = ", and then try others" if budget else ""
+            lead = (f"Press Enter to train {short_name(recipe.model)}{then}. You need not change any setting.", "bold")
             advice += _describe_recipe(recipe, settings, gpu=self.session.expects_gpu)
             if self.size.height >= MIN_HEIGHT_TO_LIST_MODELS:
                 advice += ["", ("The models:", "bold")]

@@ -98,7 +98,7 @@ async def _ask_where(asker: Widget, run: Run, name: str, what: str, check: Calla
         if not typed:
             raise InputError("Type a name.")
         path = Path(typed) if typed.startswith("~") else base / typed
-        return check(run, path)
+        return check(run, path if path.suffix or not path.name else path.with_suffix(Path(name).suffix))
 
     hint = f"{what}, in {base} or by its full path."
     typed = await ask(asker, TextDialog("Where?", hint, _unused_name(base, run, name), resolve))

@@ -11,9 +11,10 @@ from imgtui.engine.errors import InputError
 from imgtui.engine.text import some
 
 _LABEL = re.compile(r"(class|label|category|choice|target)(s|es)?([ _-]?(name|id|idx|index))?|y", re.IGNORECASE)
+_PERSON = "patient|subject|person|participant|individual|animal"
 _GROUP = re.compile(
-    r"(patient|subject|person|participant|individual|animal|lesion|case|study|specimen|slide|video|clip|session|scene|"
-    r"sequence|group)([ _-]?(id|no|nr|number|name))?",
+    rf"({_PERSON}|lesion|case|study|specimen|slide|video|clip|session|scene|sequence|group)"
+    r"([ _-]?(id|no|nr|number|name))?",
     re.IGNORECASE,
 )
 _NO_VALUE = frozenset({"", "nan", "n/a", "#n/a", "null", "?"})
@@ -66,6 +67,10 @@ def is_called_a_label(name: str) -> bool:
 
 def group_columns(rows: Rows) -> list[str]:
     return [name for name, cells in rows.columns.items() if _looks_like_groups(name, cells)]
+
+
+def names_people(name: str) -> bool:
+    return bool(re.match(_PERSON, name, re.IGNORECASE))
 
 
 def holds_only_groups(rows: Rows) -> bool:

@@ -108,7 +108,8 @@ class LabelReader:
     def _read_folders(self) -> LabelledFiles:
         labelled = self._folders
         self._label_held_out_pictures(labelled)
-        if not self._options.class_depth and any(problem.kind == "subfolders" for problem in labelled.problems):
+        subfolders = [path for problem in labelled.problems if problem.kind == "subfolders" for path in problem.paths]
+        if not self._options.class_depth and not all(map(person_in, subfolders)):
             offers = [f"{each.flags} gives {count(len(each.class_sizes), 'class')}" for each in self._deeper_readings()]
             if offers:
                 labelled.remarks.append(f"The classes are the top folders; {', and '.join(offers)}.")
