@@ -4,6 +4,7 @@ import shutil
 import threading
 import time
 
+import pytest
 from driving import command, paths_in, stage, train_small, wait_for
 from keyboard_user import dashboard
 from pictures import make_classes, save, scene
@@ -117,6 +118,7 @@ async def test_from_a_cell_to_its_pictures_with_awkward_names(tmp_path):
         assert "\x1b" not in user.screen
 
 
+@pytest.mark.cold_start
 async def test_augmented_thumbnails_come_from_another_process(data):
     async with dashboard(data) as user:
         await user.sees("▀")
