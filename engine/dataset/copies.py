@@ -1,5 +1,6 @@
 """Which images of a dataset are near-copies of each other."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +10,8 @@ from imgtui.engine.dataset.crowds import dominates_its_class
 from imgtui.engine.images.near_copies import Thumbnails, near_pairs_within
 from imgtui.engine.images.thumbnails import Vectors, match_radii
 
-# Near-copies that hold so much of their class show a fixed camera, and not copying.
-AS_FROM_A_FIXED_CAMERA = ((12, 0.33), (4, 3 / 4))
+# Near-copies that hold so much of their class show a fixed camera, and not copying. Exactly a third counts too.
+AS_FROM_A_FIXED_CAMERA = ((12, math.nextafter(1 / 3, 0)), (4, 3 / 4))
 
 
 @dataclass(frozen=True)

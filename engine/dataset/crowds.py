@@ -7,8 +7,8 @@ from imgtui.engine.images.related.description import FIRM, LENIENT, STRICT
 
 # A larger family has more likely grown through something that its pictures share than from one source.
 LARGEST_PLAUSIBLE = 50
-# A family takes over a class if it has more than this many of its pictures, and more than this share of them.
 Takeovers = tuple[tuple[int, float], ...]
+# A family takes over a class if it has more than this many of its pictures, and more than this share of them.
 TAKEOVERS: Takeovers = ((12, 1 / 2), (4, 3 / 4))
 
 

@@ -101,8 +101,8 @@ class Labeller:
         if unknown := sorted(set(paths) - set(self.with_a_known_group(paths))):
             raise InputError(
                 f'The dataset gives no "{self.dataset.options.group_column}" for {some(unknown, 3)}, and it may be one '
-                "of the test's. Put each new picture into the dataset, and name that as for the others. It needs no "
-                "label."
+                "of the test's. Put each new picture into the dataset, with a row in the table or in its group's "
+                "folder. It needs no label."
             )
 
     def record(self, corrections: Sequence[Correction]) -> None:
